@@ -1,0 +1,200 @@
+// Ingot's C API: load an ONNX model or an .ingot engine, and run it.
+//
+// An engine holds the compiled model and may be shared between threads. A context holds the memory
+// of one run and belongs to one thread at a time. Strings are UTF-8. Every *_free() accepts NULL.
+#ifndef INGOT_H
+#define INGOT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define INGOT_API __attribute__((visibility("default")))
+
+// The library's version, such as "0.1.0".
+INGOT_API const char *ingot_version(void);
+
+// ---- Errors ------------------------------------------------------------------------------------
+
+// NULL (INGOT_OK) is success. The caller owns a failure and releases it with ingot_status_free().
+typedef struct ingot_error *ingot_status;
+#define INGOT_OK ((ingot_status)0)
+
+typedef enum {
+  INGOT_SUCCESS = 0,
+  INGOT_INVALID_ARGUMENT = 1,  // A wrong option, name, type or shape.
+  INGOT_INVALID_MODEL = 2,     // The file is damaged, or is not a model.
+  INGOT_UNSUPPORTED = 3,       // Valid, but this release or this machine cannot do it.
+  INGOT_IO_ERROR = 4,
+  INGOT_OUT_OF_MEMORY = 5,
+  INGOT_CANCELLED = 6,
+} ingot_code;
+
+INGOT_API ingot_code ingot_status_code(ingot_status status);
+// Names the cause and the fix. Valid until the status is freed.
+INGOT_API const char *ingot_status_message(ingot_status status);
+INGOT_API void ingot_status_free(ingot_status status);
+
+// ---- Log ---------------------------------------------------------------------------------------
+
+typedef enum {
+  INGOT_LOG_DEBUG = 0,
+  INGOT_LOG_INFO = 1,
+  INGOT_LOG_WARNING = 2,
+  INGOT_LOG_OFF = 3,
+} ingot_log_level;
+
+typedef void ingot_log_fn(void *user, ingot_log_level level, const char *message);
+
+// Sends messages of `level` and above to `handler`, which any thread may call. Set it before
+// loading engines. The environment's INGOT_LOG (debug, info, warning, off) overrides `level`, and
+// prints to stderr when there is no handler; otherwise the library prints nothing.
+INGOT_API void ingot_set_log_handler(ingot_log_fn *handler, void *user, ingot_log_level level);
+
+// ---- Tensors -----------------------------------------------------------------------------------
+
+// The numbers are those of ONNX's TensorProto.DataType.
+typedef enum {
+  INGOT_DTYPE_UNDEFINED = 0,
+  INGOT_FLOAT32 = 1,
+  INGOT_UINT8 = 2,
+  INGOT_INT8 = 3,
+  INGOT_UINT16 = 4,
+  INGOT_INT16 = 5,
+  INGOT_INT32 = 6,
+  INGOT_INT64 = 7,
+  INGOT_BOOL = 9,
+  INGOT_FLOAT16 = 10,
+  INGOT_FLOAT64 = 11,
+  INGOT_UINT32 = 12,
+  INGOT_UINT64 = 13,
+  INGOT_BFLOAT16 = 16,
+} ingot_dtype;
+
+// NumPy's name for the type, such as "float32".
+INGOT_API const char *ingot_dtype_name(ingot_dtype dtype);
+// Bytes in one element, or 0 for a type that this release lacks.
+INGOT_API size_t ingot_dtype_size(ingot_dtype dtype);
+
+// A length, or a rank, that is settled only by the inputs of a run.
+#define INGOT_VARIABLE (-1)
+
+// Describes an input or an output. It is borrowed from the engine or context that returned it.
+typedef struct ingot_tensor ingot_tensor;
+
+INGOT_API const char *ingot_tensor_name(const ingot_tensor *tensor);
+INGOT_API ingot_dtype ingot_tensor_dtype(const ingot_tensor *tensor);
+// INGOT_VARIABLE if the model does not settle it.
+INGOT_API int ingot_tensor_rank(const ingot_tensor *tensor);
+// One length for each axis; INGOT_VARIABLE where it can change from run to run.
+INGOT_API const int64_t *ingot_tensor_shape(const ingot_tensor *tensor);
+// The model's name for a variable axis, such as "batch"; NULL for a fixed or unnamed one.
+INGOT_API const char *ingot_tensor_axis_name(const ingot_tensor *tensor, int axis);
+// The size of the contents; 0 while the shape is variable.
+INGOT_API size_t ingot_tensor_bytes(const ingot_tensor *tensor);
+// Dense, row-major contents of a context's output after a run; otherwise NULL.
+INGOT_API const void *ingot_tensor_data(const ingot_tensor *tensor);
+
+// ---- Options -----------------------------------------------------------------------------------
+
+typedef struct ingot_options ingot_options;
+
+INGOT_API ingot_status ingot_options_create(ingot_options **options);
+INGOT_API void ingot_options_free(ingot_options *options);
+
+// Sets one option; an unknown key or a malformed value is INGOT_INVALID_ARGUMENT.
+//   device     cpu (default), auto, cuda[:N], opencl[:N]
+//   precision  fp32 (default), tf32, fp16, bf16, int8
+//   threads    a count; 0 (default) takes what the affinity mask and the cgroup quota allow
+//   optimize   1 (default); 0 turns every rewrite off and runs the reference kernels
+//   tune       0 (default); 1 times each layer's tactics on this machine while loading
+//   fallback   1 (default); 0 refuses to run any node on another device than the one asked for
+//   shape      NAME=1x3x640x640: the shape to tune and prepare for, once for each input. Variable
+//              axes stay variable. A fixed batch is made variable as by `batch`.
+//   batch      N: the batch size to tune and prepare for. A model exported with batch 1 gets a
+//              variable first axis if its graph allows; if not, the error names the node.
+// A device or precision that this release lacks is refused when the engine is loaded.
+INGOT_API ingot_status ingot_options_set(ingot_options *options, const char *key,
+                                         const char *value);
+
+// Called on the loading thread with stages such as "packing" and "tuning". Returning false ends
+// the load with INGOT_CANCELLED.
+typedef bool ingot_progress_fn(void *user, const char *stage, size_t done, size_t total);
+INGOT_API void ingot_options_set_progress(ingot_options *options, ingot_progress_fn *progress,
+                                          void *user);
+
+// ---- Engines -----------------------------------------------------------------------------------
+
+typedef struct ingot_engine ingot_engine;
+
+// Loads an ONNX file or an .ingot engine, told apart by content. `options` may be NULL, and may be
+// freed afterwards. The file stays open until the engine is freed.
+INGOT_API ingot_status ingot_engine_load(const char *path, const ingot_options *options,
+                                         ingot_engine **engine);
+// The same from memory, which is copied. External weights need ingot_engine_load().
+INGOT_API ingot_status ingot_engine_load_memory(const void *data, size_t size,
+                                                const ingot_options *options,
+                                                ingot_engine **engine);
+// Writes an .ingot file. On failure, whatever was at `path` is untouched.
+INGOT_API ingot_status ingot_engine_save(const ingot_engine *engine, const char *path);
+// Contexts keep their engine alive, so the two may be freed in either order.
+INGOT_API void ingot_engine_free(ingot_engine *engine);
+
+// Inputs and outputs, in graph order. An index past the end gives NULL.
+INGOT_API size_t ingot_engine_input_count(const ingot_engine *engine);
+INGOT_API size_t ingot_engine_output_count(const ingot_engine *engine);
+INGOT_API const ingot_tensor *ingot_engine_input(const ingot_engine *engine, size_t index);
+INGOT_API const ingot_tensor *ingot_engine_output(const ingot_engine *engine, size_t index);
+// The input with the shape that the engine is prepared for: the one declared by `shape` or `batch`,
+// now or at build time, else the model's own with a variable first axis as 1. Other variable axes
+// that were never declared stay INGOT_VARIABLE.
+INGOT_API const ingot_tensor *ingot_engine_prepared_input(const ingot_engine *engine, size_t index);
+
+// The model's metadata (ONNX's metadata_props), which is saved with the engine. An unknown key, or
+// an index past the end, gives NULL. Strings live as long as the engine.
+INGOT_API const char *ingot_engine_metadata(const ingot_engine *engine, const char *key);
+INGOT_API const char *ingot_engine_metadata_key(const ingot_engine *engine, size_t index);
+// Adds or replaces an entry. No other thread may use the engine's metadata meanwhile.
+INGOT_API ingot_status ingot_engine_set_metadata(ingot_engine *engine, const char *key,
+                                                 const char *value);
+
+// A JSON report of the device, inputs, outputs, rewrites, layers, tactics and memory; its fields
+// are in docs/c-api.md. Release it with ingot_string_free().
+INGOT_API ingot_status ingot_engine_describe(const ingot_engine *engine, char **json);
+INGOT_API void ingot_string_free(char *string);
+
+// ---- Contexts ----------------------------------------------------------------------------------
+
+typedef struct ingot_context ingot_context;
+
+INGOT_API ingot_status ingot_context_create(ingot_engine *engine, ingot_context **context);
+INGOT_API void ingot_context_free(ingot_context *context);
+
+// Points an input at the caller's dense, row-major buffer, aligned for its element type. It is not
+// copied, and is read by every run until it is set again. A NULL name means the only input.
+INGOT_API ingot_status ingot_context_set_input(ingot_context *context, const char *name,
+                                               ingot_dtype dtype, int rank, const int64_t *shape,
+                                               const void *data);
+// Makes runs write an output into the caller's buffer, which must not overlap an input. Without
+// this, or after a NULL `data`, the context owns the memory. A NULL name means the only output.
+INGOT_API ingot_status ingot_context_set_output(ingot_context *context, const char *name,
+                                                void *data, size_t capacity_bytes);
+// Plans for the inputs' shapes without running, so that ingot_context_output() gives the outputs'
+// shapes, except those that depend on the data. ingot_context_run() does this when it must.
+INGOT_API ingot_status ingot_context_prepare(ingot_context *context);
+// Runs the model. A repeated run with the same shapes allocates nothing. After a failure the
+// context is still usable.
+INGOT_API ingot_status ingot_context_run(ingot_context *context);
+// An output of the last run, valid until the next prepare or run. NULL past the end.
+INGOT_API const ingot_tensor *ingot_context_output(const ingot_context *context, size_t index);
+// Bytes of working memory that the context holds, apart from the engine's weights.
+INGOT_API size_t ingot_context_memory(const ingot_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif  // INGOT_H
