@@ -1,0 +1,143 @@
+"""A thin ctypes binding of include/ingot.h, for the benchmarks and the tests."""
+
+import ctypes
+import json
+import os
+from collections.abc import Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BUILD_DIR = Path(os.environ.get("INGOT_BUILD_DIR", Path(__file__).resolve().parents[1] / "build"))
+
+_P = c_void_p
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "status_code": (c_int, [_P]),
+    "status_message": (c_char_p, [_P]),
+    "status_free": (None, [_P]),
+    "dtype_name": (c_char_p, [c_int]),
+    "tensor_name": (c_char_p, [_P]),
+    "tensor_dtype": (c_int, [_P]),
+    "tensor_rank": (c_int, [_P]),
+    "tensor_shape": (POINTER(c_int64), [_P]),
+    "tensor_bytes": (c_size_t, [_P]),
+    "tensor_data": (_P, [_P]),
+    "options_create": (_P, [_P]),
+    "options_set": (_P, [_P, c_char_p, c_char_p]),
+    "options_free": (None, [_P]),
+    "engine_load": (_P, [c_char_p, _P, _P]),
+    "engine_load_memory": (_P, [c_char_p, c_size_t, _P, _P]),
+    "engine_save": (_P, [_P, c_char_p]),
+    "engine_describe": (_P, [_P, _P]),
+    "engine_output_count": (c_size_t, [_P]),
+    "engine_free": (None, [_P]),
+    "string_free": (None, [_P]),
+    "context_create": (_P, [_P, _P]),
+    "context_set_input": (_P, [_P, c_char_p, c_int, c_int, _P, _P]),
+    "context_run": (_P, [_P]),
+    "context_output": (_P, [_P, c_size_t]),
+    "context_free": (None, [_P]),
+}
+
+
+class IngotError(Exception):
+    """A failed ingot_status."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@cache
+def library() -> ctypes.CDLL:
+    lib = ctypes.CDLL(str(BUILD_DIR / "libingot.so"))
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(lib, f"ingot_{name}")
+        function.restype, function.argtypes = result, arguments
+    return lib
+
+
+@cache
+def _dtype_code(dtype: np.dtype[Any]) -> int:
+    names = {library().ingot_dtype_name(code).decode(): code for code in range(32)}
+    return names.get(dtype.name, 0)
+
+
+def _check(status: int | None) -> None:
+    if status:
+        lib = library()
+        message = lib.ingot_status_message(status).decode(errors="replace")
+        error = IngotError(lib.ingot_status_code(status), message)
+        lib.ingot_status_free(status)
+        raise error
+
+
+class Engine:
+    """An engine with one context. Options are those of ingot_options_set(); a list repeats one."""
+
+    def __init__(self, model: str | Path | bytes, **options: str | int | list[str]) -> None:
+        self._lib = lib = library()
+        self._engine, self._context, handle = _P(), _P(), _P()
+        self._inputs: dict[str, NDArray[Any]] = {}
+        _check(lib.ingot_options_create(byref(handle)))
+        try:
+            for key, values in options.items():
+                for value in values if isinstance(values, list) else [values]:
+                    _check(lib.ingot_options_set(handle, key.encode(), str(value).encode()))
+            if isinstance(model, bytes):
+                _check(lib.ingot_engine_load_memory(model, len(model), handle, byref(self._engine)))
+            else:
+                _check(lib.ingot_engine_load(os.fsencode(model), handle, byref(self._engine)))
+        finally:
+            lib.ingot_options_free(handle)
+        _check(lib.ingot_context_create(self._engine, byref(self._context)))
+
+    def __del__(self) -> None:
+        self._lib.ingot_context_free(self._context)
+        self._lib.ingot_engine_free(self._engine)
+
+    def set_inputs(self, inputs: Mapping[str, NDArray[Any]]) -> None:
+        for name, given in inputs.items():
+            array = np.asarray(given, order="C")
+            shape = (c_int64 * array.ndim)(*array.shape)
+            code, data = _dtype_code(array.dtype), array.ctypes.data
+            _check(
+                self._lib.ingot_context_set_input(
+                    self._context, name.encode(), code, array.ndim, shape, data
+                )
+            )
+            self._inputs[name] = array  # The context points into it.
+
+    def execute(self) -> None:
+        """Runs on the inputs last set, leaving the outputs in the context."""
+        _check(self._lib.ingot_context_run(self._context))
+
+    def outputs(self) -> dict[str, NDArray[Any]]:
+        """Copies of the last run's outputs, in graph order."""
+        lib, arrays = self._lib, {}
+        for index in range(lib.ingot_engine_output_count(self._engine)):
+            tensor = lib.ingot_context_output(self._context, index)
+            shape = [lib.ingot_tensor_shape(tensor)[i] for i in range(lib.ingot_tensor_rank(tensor))]
+            array = np.empty(shape, lib.ingot_dtype_name(lib.ingot_tensor_dtype(tensor)).decode())
+            ctypes.memmove(array.ctypes.data, lib.ingot_tensor_data(tensor), array.nbytes)
+            arrays[lib.ingot_tensor_name(tensor).decode()] = array
+        return arrays
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        self.set_inputs(inputs)
+        self.execute()
+        return self.outputs()
+
+    def save(self, path: str | Path) -> None:
+        _check(self._lib.ingot_engine_save(self._engine, os.fsencode(path)))
+
+    def describe(self) -> dict[str, Any]:
+        text = _P()
+        _check(self._lib.ingot_engine_describe(self._engine, byref(text)))
+        report: dict[str, Any] = json.loads(ctypes.string_at(text))
+        self._lib.ingot_string_free(text)
+        return report

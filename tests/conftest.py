@@ -1,0 +1,35 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from libingot import BUILD_DIR
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Finds a file under INGOT_TEST_DATA. Unset, the test is skipped; set, the file must exist."""
+
+    def find(relative):
+        root = os.environ.get("INGOT_TEST_DATA")
+        if not root:
+            pytest.skip(f"needs {relative} under INGOT_TEST_DATA")
+        path = Path(root) / relative
+        assert path.exists(), f"INGOT_TEST_DATA is set, but {path} is missing"
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the ingot program and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [BUILD_DIR / "ingot", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    return run
