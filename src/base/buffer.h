@@ -1,0 +1,20 @@
+// A growing run of bytes or text.
+#pragma once
+
+#include "base/status.h"
+
+// A zeroed struct is empty. After running out of memory it ignores appends, so that the caller
+// checks `failed` once at the end.
+typedef struct {
+  char *data;  // Always followed by a NUL.
+  size_t size, capacity;
+  bool failed;
+} buffer;
+
+void buffer_append(buffer *b, const void *data, size_t size);
+PRINTF_LIKE(2) void buffer_printf(buffer *b, const char *format, ...);
+// Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD.
+void buffer_json_string(buffer *b, const char *text);
+// The contents, never NULL.
+const char *buffer_text(const buffer *b);
+void buffer_free(buffer *b);

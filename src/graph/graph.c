@@ -1,0 +1,237 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const op op_sink = {.name = "Outputs", .max_inputs = ANY_NUMBER};
+static const char fresh_prefix[] = "ingot/";
+
+graph *graph_create(arena *a, int output_count) {
+  graph *g = ARENA_NEW(a, graph, 1);
+  if (!g) return NULL;
+  g->arena = a;
+  g->symbols = symbol_table_create(a);
+  g->output_names = ARENA_NEW(a, const char *, output_count);
+  g->sink = graph_add_node(g, NULL, &op_sink, output_count, 0);
+  return g->symbols && g->output_names && g->sink ? g : NULL;
+}
+
+const char *graph_fresh_name(graph *g) {
+  return arena_printf(g->arena, "%s%" PRId64, fresh_prefix, ++g->fresh_names);
+}
+
+void graph_reserve_name(graph *g, const char *name) {
+  if (strncmp(name, fresh_prefix, sizeof fresh_prefix - 1) != 0) return;
+  int64_t number = strtoll(name + sizeof fresh_prefix - 1, NULL, 10);
+  if (number < INT64_MAX / 2) g->fresh_names = max_i64(g->fresh_names, number);
+}
+
+value *graph_add_value(graph *g, const char *name) {
+  value *v = ARENA_NEW(g->arena, value, 1);
+  if (!v) return NULL;
+  v->name = name ? name : graph_fresh_name(g);
+  v->id = g->value_count++;
+  return v->name ? v : NULL;
+}
+
+value *graph_add_constant(graph *g, const char *name, constant *c) {
+  value *v = c ? graph_add_value(g, name) : NULL;
+  if (!v) return NULL;
+  v->constant = c;
+  v->fact = (fact){type_of_tensor(&c->tensor), c->tensor.data};
+  return v;
+}
+
+node *graph_add_node(graph *g, node *place, const op *o, int in_count, int out_count) {
+  node *n = ARENA_NEW(g->arena, node, 1);
+  if (!n) return NULL;
+  *n = (node){o, g, .in_count = in_count, .out_count = out_count};
+  n->in_capacity =
+      o->max_inputs != ANY_NUMBER && o->max_inputs > in_count ? o->max_inputs : in_count;
+  n->in = ARENA_NEW(g->arena, value *, n->in_capacity);
+  n->in_uses = ARENA_NEW(g->arena, use, n->in_capacity);
+  n->out = ARENA_NEW(g->arena, value *, out_count);
+  if (!n->in || !n->in_uses || !n->out) return NULL;
+  n->next = place;
+  n->prev = place ? place->prev : NULL;
+  if (place) place->prev = n;
+  *(n->prev ? &n->prev->next : &g->first) = n;
+  return n;
+}
+
+void node_set_input(node *n, int index, value *v) {
+  use *u = &n->in_uses[index];
+  if (n->in[index]) {
+    *(u->prev ? &u->prev->next : &n->in[index]->uses) = u->next;
+    if (u->next) u->next->prev = u->prev;
+  }
+  n->in[index] = v;
+  if (!v) return;
+  if (index >= n->in_count) n->in_count = index + 1;
+  *u = (use){n, NULL, v->uses};
+  if (v->uses) v->uses->prev = u;
+  v->uses = u;
+}
+
+void node_set_output(node *n, int index, value *v) {
+  n->out[index] = v;
+  if (v) v->producer = n;
+}
+
+ingot_status node_add_origin(node *n, const char *name) {
+  origin *o = ARENA_NEW(n->graph->arena, origin, 1);
+  NEED_MEMORY(o);
+  o->name = name;
+  *(n->last_origin ? &n->last_origin->next : &n->origins) = o;
+  n->last_origin = o;
+  return INGOT_OK;
+}
+
+const char *node_name(const node *n) {
+  if (n->origins) return n->origins->name;
+  return n->out_count && n->out[0] ? n->out[0]->name : "";
+}
+
+dim node_unknown_length(const node *n) { return dim_symbol(n->graph->symbols, NULL); }
+
+static bool is_unread(const node *n) {
+  for (int i = 0; i < n->out_count; i++)
+    if (n->out[i] && n->out[i]->uses) return false;
+  return n != n->graph->sink && !n->removed;
+}
+
+// A removed node keeps `next`, so that a walk which stands on it can go on. Its `prev` links the
+// nodes still to be pruned, as a long chain would overflow the stack.
+static node *unlink_node(node *n, node *pending) {
+  *(n->prev ? &n->prev->next : &n->graph->first) = n->next;
+  n->next->prev = n->prev;
+  n->removed = true;
+  n->prev = pending;
+  return n;
+}
+
+static void bequeath_origins(node *n, node *heir) {
+  if (!heir || !n->origins) return;
+  origin *rest = heir->origins;
+  heir->origins = n->origins;
+  n->last_origin->next = rest;
+  if (!rest) heir->last_origin = n->last_origin;
+}
+
+void graph_prune(node *n, node *heir) {
+  node *pending = is_unread(n) ? unlink_node(n, NULL) : NULL;
+  while (pending) {
+    node *dead = pending;
+    pending = dead->prev;
+    bequeath_origins(dead, heir);
+    for (int i = 0; i < dead->in_count; i++) {
+      node *producer = dead->in[i] ? dead->in[i]->producer : NULL;
+      node_set_input(dead, i, NULL);
+      if (producer && is_unread(producer)) pending = unlink_node(producer, pending);
+    }
+  }
+}
+
+void graph_prune_all(graph *g) {
+  FOR_EACH_NODE (n, g) graph_prune(n, NULL);
+}
+
+void value_replace_uses(value *old, value *replacement) {
+  while (old->uses && old != replacement) {
+    node *reader = old->uses->node;
+    node_set_input(reader, (int)(old->uses - reader->in_uses), replacement);
+  }
+}
+
+node *value_sole_reader(const value *v) { return v->uses && !v->uses->next ? v->uses->node : NULL; }
+
+node *producer_if(const value *v, const op *o) {
+  return v && v->producer && v->producer->op == o ? v->producer : NULL;
+}
+
+node *sole_producer_if(const value *v, const op *o) {
+  return v && value_sole_reader(v) ? producer_if(v, o) : NULL;
+}
+
+bool value_scalar(const value *v, double *x) {
+  const tensor *t = v && v->constant ? &v->constant->tensor : NULL;
+  if (!t || !t->data || tensor_count(t) != 1) return false;
+  *x = tensor_get(t, 0);
+  return true;
+}
+
+static value *clone_value(graph *g, value **clones, const value *v) {
+  if (!clones[v->id] && (clones[v->id] = graph_add_value(g, v->name))) {
+    clones[v->id]->fact = v->fact;
+    clones[v->id]->constant = v->constant;
+  }
+  return clones[v->id];
+}
+
+static bool clone_links(node *clone, const node *n, value **clones) {
+  for (int i = 0; i < n->in_count + n->out_count; i++) {
+    const value *original = i < n->in_count ? n->in[i] : n->out[i - n->in_count];
+    value *v = original ? clone_value(clone->graph, clones, original) : NULL;
+    if (original && !v) return false;
+    if (i < n->in_count)
+      node_set_input(clone, i, v);
+    else
+      node_set_output(clone, i - n->in_count, v);
+  }
+  for (const origin *o = n->origins; o; o = o->next)
+    if (node_add_origin(clone, o->name)) return false;
+  clone->attributes = n->attributes;
+  clone->attribute_count = n->attribute_count;
+  return true;
+}
+
+graph *graph_clone(const graph *g) {
+  graph *clone = graph_create(g->arena, g->sink->in_count);
+  if (!clone) return NULL;
+  clone->symbols = g->symbols;
+  clone->output_names = g->output_names;
+  clone->fresh_names = g->fresh_names;
+  clone->input_count = g->input_count;
+  clone->inputs = ARENA_NEW(g->arena, value *, g->input_count);
+  value **clones = calloc((size_t)g->value_count + 1, sizeof(value *));
+  bool ok = clones && clone->inputs;
+  for (int i = 0; ok && i < g->input_count; i++)
+    ok = (clone->inputs[i] = clone_value(clone, clones, g->inputs[i])) != NULL;
+  for (const node *n = g->first; ok && n; n = n->next) {
+    node *copy = n == g->sink
+                     ? clone->sink
+                     : graph_add_node(clone, clone->sink, n->op, n->in_count, n->out_count);
+    ok = copy && clone_links(copy, n, clones);
+  }
+  free(clones);
+  return ok ? clone : NULL;
+}
+
+static const node *first_misplaced(const graph *g, bool *defined) {
+  for (int i = 0; i < g->input_count; i++) defined[g->inputs[i]->id] = true;
+  for (const node *n = g->first; n; n = n->next) {
+    for (int i = 0; i < n->in_count; i++) {
+      const value *v = n->in[i];
+      if (v && (n->in_uses[i].node != n || !(v->constant || defined[v->id]))) return n;
+    }
+    for (int i = 0; i < n->out_count; i++) {
+      const value *v = n->out[i];
+      if (v && (v->producer != n || defined[v->id])) return n;
+      if (v) defined[v->id] = true;
+    }
+  }
+  return NULL;
+}
+
+ingot_status graph_verify(const graph *g) {
+  bool *defined = calloc((size_t)g->value_count + 1, sizeof *defined);
+  NEED_MEMORY(defined);
+  const node *n = first_misplaced(g, defined);
+  free(defined);
+  if (!n) return INGOT_OK;
+  return fail(INGOT_UNSUPPORTED,
+              "a rewrite left " NODE_FORMAT
+              " out of order, which is a fault in Ingot; "
+              "--optimize 0 avoids it",
+              NODE_ARGS(n));
+}

@@ -1,0 +1,103 @@
+// A model as a list of nodes in the order in which they can run.
+#pragma once
+
+#include "graph/constant.h"
+#include "graph/op.h"
+
+typedef struct graph graph;
+typedef struct value value;
+
+// One input of one node, linked into the list of its value's readers.
+typedef struct use {
+  node *node;
+  struct use *prev, *next;
+} use;
+
+// The name of one of the file's nodes.
+typedef struct origin {
+  const char *name;
+  struct origin *next;
+} origin;
+
+struct value {
+  const char *name;
+  fact fact;
+  node *producer;      // NULL for graph inputs and constants.
+  constant *constant;  // NULL unless it is one.
+  use *uses;
+  int id;  // Below the graph's value_count.
+};
+
+struct node {
+  const op *op;
+  graph *graph;
+  node *prev, *next;
+  value **in, **out;  // NULL for an absent optional one.
+  int in_count, out_count, in_capacity;
+  use *in_uses;
+  attribute *attributes;
+  int attribute_count;
+  origin *origins, *last_origin;  // The file's nodes that this one stands for.
+  bool removed;
+};
+
+struct graph {
+  arena *arena;  // Borrowed. It holds everything that the graph points to.
+  symbol_table *symbols;
+  // The list ends with `sink`, whose inputs are the graph's outputs: so an output is a reader like
+  // any other, and no rewrite can overlook it.
+  node *first, *sink;
+  const char **output_names;
+  value **inputs;
+  int input_count, value_count;
+  int64_t fresh_names;
+};
+
+#define FOR_EACH_NODE(n, g) for (node *n = (g)->first; n != (g)->sink; n = n->next)
+#define FOR_EACH_USE(u, v) for (const use *u = (v)->uses; u; u = u->next)
+
+#define NODE_FORMAT "node '%s' (%s)"
+#define NODE_ARGS(n) node_name(n), (n)->op->name
+
+// Those that return a pointer return NULL when memory runs out.
+graph *graph_create(arena *a, int output_count);
+// Shares the arena, symbols and constants.
+graph *graph_clone(const graph *g);
+// A NULL name gets a fresh one.
+value *graph_add_value(graph *g, const char *name);
+value *graph_add_constant(graph *g, const char *name, constant *c);
+const char *graph_fresh_name(graph *g);
+// Keeps fresh names from ever colliding with one that a file brings.
+void graph_reserve_name(graph *g, const char *name);
+// Links in a node with no inputs and NULL outputs before `place`.
+node *graph_add_node(graph *g, node *place, const op *o, int in_count, int out_count);
+// Removes the node if nothing reads it, then likewise its producers. `heir`, if there is one, takes
+// over their origins.
+void graph_prune(node *n, node *heir);
+void graph_prune_all(graph *g);
+
+// `index` is below in_capacity, which is at least the operator's max_inputs if that is finite.
+void node_set_input(node *n, int index, value *v);
+void node_set_output(node *n, int index, value *v);
+ingot_status node_add_origin(node *n, const char *name);
+const char *node_name(const node *n);
+// NULL if the input is absent.
+static inline value *node_input(const node *n, int index) {
+  return index < n->in_count ? n->in[index] : NULL;
+}
+// The input's facts or contents as a hook was given them; NULL if it is absent.
+#define OPTIONAL_INPUT(n, in, index) (node_input(n, index) ? &(in)[index] : NULL)
+dim node_unknown_length(const node *n);
+
+void value_replace_uses(value *old, value *replacement);
+// The only node that reads the value, if it reads it once; graph outputs count as readers.
+node *value_sole_reader(const value *v);
+// The value's producer, if it is an `o`. `v` may be NULL.
+node *producer_if(const value *v, const op *o);
+// The same, if the value has no second reader either.
+node *sole_producer_if(const value *v, const op *o);
+// Whether the value is a constant of one element, and which. `v` may be NULL.
+bool value_scalar(const value *v, double *x);
+
+// Checks the links and the order, and so finds a rewrite's mistakes.
+ingot_status graph_verify(const graph *g);

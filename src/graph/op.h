@@ -1,0 +1,79 @@
+// What the rest of Ingot knows of an operator.
+#pragma once
+
+#include "graph/attribute.h"
+#include "graph/fact.h"
+
+typedef struct patch patch;
+
+#define ANY_NUMBER INT32_MAX
+// Sets of inputs. The top bit stands for that input and all later ones.
+#define INPUT_BIT(index) ((uint32_t)1 << ((index) < 31 ? (index) : 31))
+#define ALL_INPUTS UINT32_MAX
+
+typedef enum {
+  // Each output element depends only on the inputs' elements at the same, broadcast, place.
+  OP_ELEMENTWISE = 1 << 0,
+  // It reads the shapes of its inputs, never their contents.
+  OP_READS_SHAPE_ONLY = 1 << 1,
+  // Its output is its inputs one after another along attribute "axis".
+  OP_JOINS = 1 << 2,
+  // Its output is its first input's elements in the same order, with another shape.
+  OP_RESHAPES = 1 << 3,
+} op_trait;
+
+// Nodes are held in their operator's newest form, so only `import` knows about older opsets.
+// in[] and out[] have the node's in_count and out_count entries.
+typedef struct op {
+  const char *name;
+  const char *domain;  // NULL for ONNX's own.
+  int since;           // The oldest opset that is accepted.
+  // Counts in the newest form. The first min_inputs are present; max_outputs 0 means 1.
+  int min_inputs, max_inputs, max_outputs;
+  // Every attribute of any accepted opset, as "axis:i pads:I": i, f, s and t for an integer, a
+  // float, a string and a tensor; I and F for lists. A node with another one is refused.
+  const char *attributes;
+  dtype_set types;            // Allowed for the first input.
+  uint32_t same_type_inputs;  // Inputs that must share one element type.
+  uint32_t shape_inputs;      // Inputs whose contents settle the outputs' shapes.
+  // Inputs whose elements are only copied to the output. Symbolic elements then follow by running
+  // `reference` on int64 stand-ins for those inputs, so no `track` is needed.
+  uint32_t moved_inputs;
+  unsigned traits;
+
+  // Optional. Brings a node of `opset` to the newest form, by editing it (patch_set_input() and the
+  // like) or by replacing its outputs. Its inputs have been inferred; their number is unchecked.
+  ingot_status (*import)(node *n, int opset, patch *p);
+
+  // Optional; the default is the first input's type. It must work when ranks are unknown.
+  ingot_dtype (*result_dtype)(const node *n, const fact *in, int output);
+
+  // Sets each output's rank and dims, and refuses whatever `reference` could not safely run. Input
+  // ranks are known, and out[].dtype is set. It runs while compiling, on symbols, and again for
+  // each new shape, on numbers and with `data` for all shape_inputs: then it must give numbers.
+  // Otherwise a length that it cannot tell is node_unknown_length(), and a rank UNKNOWN_RANK.
+  ingot_status (*infer)(const node *n, const fact *in, tensor_type *out);
+
+  // Optional. The symbolic elements of a single small integer or bool output; false if unknown. All
+  // inputs have contents, unless the operator is OP_READS_SHAPE_ONLY.
+  bool (*track)(const node *n, const fact *in, const tensor_type *out, dim *elements);
+
+  // Optional. Sets out->strides and *offset (in elements from in[0].data) so that output `index` is
+  // a view of in[0], whose strides are arbitrary and whose data must not be read. It may return
+  // false only when in[0] is not dense. The other inputs are dense and have data.
+  bool (*view)(const node *n, const tensor *in, int index, tensor *out, int64_t *offset);
+
+  // The plain kernel, on dense tensors, computing in double or exactly in integers. It allocates
+  // nothing, and fails only on contents (an index out of range). It is not called when all the
+  // outputs are empty. An absent output has dtype INGOT_DTYPE_UNDEFINED.
+  ingot_status (*reference)(const node *n, const tensor *in, tensor *out);
+
+  // Optional. Whether elements at different places along `axis` of the first input meet in one
+  // output element even though the output keeps that axis, as in Softmax.
+  bool (*mixes_axis)(const node *n, int axis);
+
+  // Optional. Floating-point operations of a convolution or a matrix product.
+  double (*flops)(const node *n, const tensor *in, const tensor *out);
+
+  const void *detail;  // For the operator's own family.
+} op;

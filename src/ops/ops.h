@@ -1,0 +1,18 @@
+// Every operator, as op_conv, op_add and so on.
+#pragma once
+
+#include "graph/graph.h"
+
+// The newest version of ONNX's operator set whose meaning the table has.
+#define NEWEST_OPSET 28
+// The domain of the operators that fusion makes. No file may use it.
+#define FUSED_DOMAIN "ingot"
+
+#define OP(name) extern const op op_##name;
+#include "ops/ops.def"
+#undef OP
+
+extern const op op_fused_conv, op_fused_matmul, op_fused_attention, op_silu;
+
+// An operator that a file may use, or NULL. The domain is "" for ONNX's own.
+const op *op_find(const char *domain, const char *name);

@@ -1,0 +1,10 @@
+// Resize's coordinate arithmetic, shared with the back ends.
+#pragma once
+
+#include "graph/graph.h"
+
+// For mode "nearest" and any coordinate mode but tf_crop_and_resize: the index along `axis` of the
+// input that each of y->shape[axis] output places takes. Reads only the contents of scales or
+// sizes.
+void resize_nearest_sources(const node *n, const tensor *in, const tensor *y, int axis,
+                            int64_t *sources);
