@@ -1,0 +1,1 @@
+"""The benchmark networks in PyTorch, with seeded weights."""
