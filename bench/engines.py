@@ -1,0 +1,199 @@
+"""Ingot and its peers behind one interface. Each is imported only by the process that runs it."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+INGOT, ONNX_RUNTIME, OPENVINO = "Ingot", "ONNX Runtime", "OpenVINO"
+PEERS = (ONNX_RUNTIME, OPENVINO)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One way to run one model."""
+
+    engine: str
+    form: str  # "onnx", or a form that the engine prepares from it: see FORMS.
+    model: Path  # The ONNX file.
+    threads: int
+    isa: str | None = None  # A cap on Ingot's instruction set.
+
+    @property
+    def label(self) -> str:
+        return f"{self.engine} ({self.form}{', ' + self.isa if self.isa else ''})"
+
+    @property
+    def path(self) -> Path:
+        """What the engine loads."""
+        if self.form == "onnx":
+            return self.model
+        name = f"{self.model.stem}.{self.threads}-threads{'.' + self.isa if self.isa else ''}"
+        return self.model.parent / "prepared" / f"{name}.{FORMS[self.engine][self.form]}"
+
+
+# The forms that each engine can prepare ahead, with their files' suffixes.
+FORMS = {
+    INGOT: {"tuned": "ingot"},
+    ONNX_RUNTIME: {"optimized": "optimized.onnx", "mapped": "mapped.onnx", "ort": "ort"},
+    OPENVINO: {"ir": "xml", "cache": "cache"},
+}
+
+
+@dataclass(frozen=True)
+class Session:
+    """A loaded model with its inputs and outputs bound, so that a run copies nothing in Python."""
+
+    run: Callable[[], object]
+    outputs: Callable[[], list[NDArray[Any]]]
+    settings: Callable[[], dict[str, Any]]  # What the engine says that it is doing.
+
+
+class Runtime(Protocol):
+    def prepare(self, setup: Setup) -> None:
+        """Makes setup.path from the ONNX file."""
+
+    def load(self, setup: Setup, inputs: Arrays) -> Session: ...
+
+
+class IngotRuntime:
+    def __init__(self) -> None:
+        import libingot
+
+        libingot.library()
+        self.engine_type = libingot.Engine
+        self.error_type = libingot.IngotError
+        self.library = libingot.BUILD_DIR / "libingot.so"
+
+    def is_current(self, setup: Setup) -> bool:
+        newest_source = max(path.stat().st_mtime for path in (self.library, setup.model))
+        if not setup.path.exists() or setup.path.stat().st_mtime < newest_source:
+            return False
+        try:
+            report = self.engine_type(setup.path, threads=setup.threads).describe()
+        except self.error_type:
+            return False
+        return bool(report["tuning"] == "tuned")
+
+    def prepare(self, setup: Setup) -> None:
+        if not self.is_current(setup):
+            print(f"Tuning {setup.path.name}", file=sys.stderr, flush=True)
+            self.engine_type(setup.model, tune=1, threads=setup.threads).save(setup.path)
+
+    def load(self, setup: Setup, inputs: Arrays) -> Session:
+        engine = self.engine_type(setup.path, threads=setup.threads)
+        engine.set_inputs(inputs)
+
+        def settings() -> dict[str, Any]:
+            report = engine.describe()
+            fallbacks = [layer["name"] for layer in report["layers"] if layer["fallback"]]
+            return {**report["device"], "tuning": report["tuning"], "fallbacks": fallbacks}
+
+        return Session(engine.execute, lambda: list(engine.outputs().values()), settings)
+
+
+class OnnxRuntime:
+    def __init__(self) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        onnxruntime.set_default_logger_severity(3)
+        self.ort = onnxruntime
+
+    def options(self, setup: Setup) -> Any:
+        options = self.ort.SessionOptions()
+        options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = setup.threads
+        options.inter_op_num_threads = 1
+        return options
+
+    def prepare(self, setup: Setup) -> None:
+        options = self.options(setup)
+        options.optimized_model_filepath = str(setup.path)
+        if setup.form == "mapped":
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, f"{setup.path.name}.data")
+        self.ort.InferenceSession(setup.model, options, providers=["CPUExecutionProvider"])
+
+    def load(self, setup: Setup, inputs: Arrays) -> Session:
+        options = self.options(setup)
+        if setup.form != "onnx":
+            options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if setup.form == "mapped":  # The lean form: weights stay in their file, and no arena.
+            options.enable_cpu_mem_arena = False
+        session = self.ort.InferenceSession(setup.path, options, providers=["CPUExecutionProvider"])
+        binding = session.io_binding()
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
+        outputs = [np.empty(output.shape, np.float32) for output in session.get_outputs()]
+        for output, array in zip(session.get_outputs(), outputs, strict=True):
+            binding.bind_output(output.name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        return Session(
+            lambda: session.run_with_iobinding(binding),
+            lambda: outputs,
+            lambda: {"version": self.ort.__version__},
+        )
+
+
+class OpenVinoRuntime:
+    def __init__(self) -> None:
+        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+        # Leaves out the optional model converter, which holds the telemetry and costs memory.
+        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+        import openvino
+
+        self.ov = openvino
+        self.core = openvino.Core()
+        self.core.get_versions("CPU")  # Opens the plug-in, which belongs with the imports.
+
+    def compile(self, setup: Setup) -> Any:
+        config = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": setup.threads,
+            # Otherwise it would use one thread where two CPUs share a core.
+            "ENABLE_HYPER_THREADING": True,
+        }
+        if setup.form == "cache":
+            return self.core.compile_model(
+                setup.model, "CPU", config | {"CACHE_DIR": str(setup.path)}
+            )
+        return self.core.compile_model(setup.path, "CPU", config)
+
+    def prepare(self, setup: Setup) -> None:
+        if setup.form == "cache":
+            self.compile(setup)
+        else:
+            model = self.core.read_model(setup.model)
+            self.ov.save_model(model, setup.path, compress_to_fp16=False)
+
+    def load(self, setup: Setup, inputs: Arrays) -> Session:
+        compiled = self.compile(setup)
+        request = compiled.create_infer_request()
+        for name, array in inputs.items():
+            request.set_tensor(name, self.ov.Tensor(array, shared_memory=True))
+        return Session(
+            lambda: request.infer(share_inputs=True, share_outputs=True),
+            lambda: [tensor.data.copy() for tensor in request.output_tensors],
+            lambda: {
+                "version": self.ov.__version__.split("-")[0],
+                "threads": compiled.get_property("INFERENCE_NUM_THREADS"),
+                "precision": compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name(),
+                "loaded_from_cache": compiled.get_property("LOADED_FROM_CACHE"),
+            },
+        )
+
+
+RUNTIMES: dict[str, Callable[[], Runtime]] = {
+    INGOT: IngotRuntime,
+    ONNX_RUNTIME: OnnxRuntime,
+    OPENVINO: OpenVinoRuntime,
+}

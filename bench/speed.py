@@ -1,0 +1,127 @@
+"""Times one model on every engine, in short interleaved turns."""
+
+import random
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from accuracy import check_outputs
+from engines import INGOT, PEERS, Setup
+from machine import fma_peaks
+from workers import Worker, loaded_workers
+
+TURN_SECONDS = 0.1
+FEWEST_TURNS = 5
+PEAK_BURSTS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    turns: int | None  # None: as many as fit in `seconds`.
+    seconds: float
+    with_ingot: bool
+    time_untuned: bool
+    capped_isa: str | None
+    widest_isa: str
+
+    def wants_more(self, turns: int, elapsed: float) -> bool:
+        if self.turns:
+            return turns < self.turns
+        return turns < FEWEST_TURNS or elapsed < self.seconds
+
+
+@dataclass(frozen=True)
+class Ratio:
+    median: float
+    lower_quartile: float
+    upper_quartile: float
+
+    @staticmethod
+    def of_pairs(numerators: list[float], denominators: list[float]) -> "Ratio":
+        ratios = np.divide(numerators, denominators)
+        return Ratio(*map(float, np.percentile(ratios, [50, 25, 75])))
+
+
+@dataclass(frozen=True)
+class EngineSpeed:
+    median_ms: float
+    share_of_peak: float
+    distance: float
+    settings: dict[str, Any]
+    turns_ms: list[float]
+
+
+@dataclass(frozen=True)
+class Speed:
+    model: str
+    threads: int
+    flops: int
+    peak_gflops: float
+    faster_peer: str
+    # By role: a peer's name, "Ingot", "untuned" or "capped".
+    engines: dict[str, EngineSpeed]
+    # Speed of "Ingot" and "untuned" over the faster peer's, and of "capped" over Ingot's.
+    ratios: dict[str, Ratio]
+
+
+def setups_by_role(model: Path, threads: int, plan: Plan) -> dict[str, Setup]:
+    setups = {peer: Setup(peer, "onnx", model, threads) for peer in PEERS}
+    if plan.with_ingot:
+        setups[INGOT] = Setup(INGOT, "tuned", model, threads)
+        setups["untuned"] = Setup(INGOT, "onnx", model, threads)
+        if plan.capped_isa:
+            setups["capped"] = Setup(INGOT, "tuned", model, threads, plan.capped_isa)
+    return setups
+
+
+def take_turns(
+    workers: dict[str, Worker], threads: int, plan: Plan
+) -> tuple[dict[str, list[float]], list[float]]:
+    """Each turn's median milliseconds by role, and the FMA peak beside each round of turns."""
+    times: dict[str, list[float]] = {role: [] for role in workers}
+    peaks: list[float] = []
+    order, shuffler, start = list(workers), random.Random(0), time.monotonic()
+    while plan.wants_more(len(peaks), time.monotonic() - start):
+        shuffler.shuffle(order)
+        for role in order:
+            times[role].append(float(np.median(workers[role].call("turn", TURN_SECONDS))))
+        peaks.append(fma_peaks(threads, PEAK_BURSTS, plan.widest_isa)[plan.widest_isa])
+    return times, peaks
+
+
+def measure(model: Path, flops: int, threads: int, plan: Plan) -> Speed:
+    setups = setups_by_role(model, threads, plan)
+    with loaded_workers(list(setups.values())) as workers:
+        distances = check_outputs(workers.values())
+        if not plan.time_untuned:
+            setups.pop("untuned", None)
+        timed = {role: workers[setup] for role, setup in setups.items()}
+        settings = {role: worker.call("settings") for role, worker in timed.items()}
+        times, peaks = take_turns(timed, threads, plan)
+        check_outputs(timed.values())  # The timed runs must have been right too.
+    for role, setup in setups.items():
+        if setup.form == "tuned" and settings[role]["tuning"] != "tuned":
+            print(f"warning: {setup.path} ran without its tuning", file=sys.stderr)
+
+    first, second = PEERS
+    faster = first if Ratio.of_pairs(times[first], times[second]).median < 1 else second
+    baselines = {INGOT: faster, "untuned": faster, "capped": INGOT}
+    ratios = {
+        role: Ratio.of_pairs(times[baseline], times[role])
+        for role, baseline in baselines.items()
+        if role in times
+    }
+    engines = {
+        role: EngineSpeed(
+            median_ms=float(np.median(turns)),
+            share_of_peak=Ratio.of_pairs([flops / ms / 1e6 for ms in turns], peaks).median,
+            distance=distances[setups[role]],
+            settings=settings[role],
+            turns_ms=turns,
+        )
+        for role, turns in times.items()
+    }
+    return Speed(model.stem, threads, flops, float(np.median(peaks)), faster, engines, ratios)

@@ -1,0 +1,74 @@
+"""Prints the results as Markdown tables, a row as soon as it is measured."""
+
+from collections.abc import Sequence
+
+from engines import INGOT, PEERS
+from speed import Ratio, Speed
+from startup import MEASURES, Startup
+
+
+class Table:
+    def __init__(self, first_width: int) -> None:
+        self.first_width = first_width
+        self.widths: list[int] = []
+
+    def add(self, row: dict[str, str]) -> None:
+        """The first row's keys become the headings."""
+        if not self.widths:
+            self.widths = [max(len(heading), len(cell)) for heading, cell in row.items()]
+            self.widths[0] = self.first_width
+            print()
+            self.line(list(row))
+            self.line(["-" * self.first_width, *("-" * (w - 1) + ":" for w in self.widths[1:])])
+        self.line(list(row.values()))
+
+    def line(self, cells: Sequence[str]) -> None:
+        padded = [cell.rjust(width) for cell, width in zip(cells, self.widths, strict=True)]
+        print("|", " | ".join([cells[0].ljust(self.first_width), *padded[1:]]), "|", flush=True)
+
+
+def threads_text(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def ratio_text(ratio: Ratio) -> str:
+    return f"{ratio.median:.2f}x ({ratio.lower_quartile:.2f}-{ratio.upper_quartile:.2f})"
+
+
+def speed_row(speed: Speed, capped_isa: str | None) -> dict[str, str]:
+    engines, peer = speed.engines, speed.engines[speed.faster_peer]
+    row = {"Model": speed.model, "GFLOP": f"{speed.flops / 1e9:.2f}"}
+    row |= {
+        f"{name} ms": f"{engines[name].median_ms:.2f}"
+        for name in (INGOT, *PEERS)
+        if name in engines
+    }
+    if INGOT in engines:
+        row["Over faster peer"] = ratio_text(speed.ratios[INGOT])
+        row["Of peak"] = f"{engines[INGOT].share_of_peak:.0%}"
+    row["Peer of peak"] = f"{peer.share_of_peak:.0%}"
+    if "untuned" in engines:
+        row["Untuned ms"] = f"{engines['untuned'].median_ms:.2f}"
+        row["Untuned over peer"] = ratio_text(speed.ratios["untuned"])
+    if "capped" in engines:
+        row[f"{capped_isa} ms"] = f"{engines['capped'].median_ms:.2f}"
+        row[f"{capped_isa} over uncapped"] = ratio_text(speed.ratios["capped"])
+    if INGOT in engines:
+        row["Error"] = f"{engines[INGOT].distance:.1e}"
+    row["Turns"] = str(len(peer.turns_ms))
+    return row
+
+
+def print_startup(startup: Startup) -> None:
+    threads = threads_text(startup.threads)
+    print(f"\nStarting {startup.model} on {threads}, medians of {startup.rounds} fresh processes")
+    headings = ("Engine (form)", "First result ms", "Peak MB", "Growth MB")
+    rows = {
+        label: [f"{cost[key] / (1e6 if key.endswith('bytes') else 1):.1f}" for key in MEASURES]
+        for label, cost in startup.medians.items()
+    }
+    if startup.ingot_share:
+        rows["Ingot over the best peer"] = [f"{startup.ingot_share[key]:.2f}x" for key in MEASURES]
+    table = Table(max(map(len, rows)))
+    for label, cells in rows.items():
+        table.add(dict(zip(headings, [label, *cells], strict=True)))
