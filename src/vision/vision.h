@@ -1,0 +1,71 @@
+// What ingot_vision_create() settles, and the steps that settle it.
+#pragma once
+
+#include "vision/labels.h"
+#include "vision/options.h"
+
+// Which of the engine's outputs a head reads; -1 for one that it lacks.
+typedef struct {
+  int main;             // Class scores, rows of candidates, or the boxes alone.
+  int scores, classes;  // Where they are not in the main output.
+  int count;
+  bool channels_first;  // The main output is [batch, values, candidates].
+} head_outputs;
+
+struct ingot_vision {
+  ingot_vision_options options;
+  label_list labels;
+  ingot_dtype dtype;
+  int64_t shape[4];
+  int width, height, channels;
+  head_outputs outputs;
+  uint8_t levels[3][256][8];  // For each channel and pixel value, the element that it becomes.
+  const char *size_reason;    // NULL when the size was not in doubt.
+  const char *pixel_reason;
+  char head_reason[160];
+  char *description;
+};
+
+static inline bool vision_has(const ingot_vision *v, vision_key key) {
+  return v->options.value[key].text != NULL;
+}
+static inline const char *vision_text(const ingot_vision *v, vision_key key) {
+  return v->options.value[key].text;
+}
+static inline int vision_choice(const ingot_vision *v, vision_key key) {
+  return v->options.value[key].choice;
+}
+static inline double vision_number(const ingot_vision *v, vision_key key) {
+  return v->options.value[key].number[0];
+}
+
+// The steps, in order.
+ingot_status vision_settle_input(ingot_vision *v, const ingot_engine *engine);
+ingot_status vision_settle_head(ingot_vision *v, ingot_engine *engine);
+ingot_status vision_settle_defaults(ingot_vision *v, const ingot_engine *engine);
+void vision_fill_levels(ingot_vision *v);
+
+// ---- The exporter's metadata (Ultralytics' keys) ----
+
+bool vision_metadata_is(const ingot_engine *engine, const char *key, const char *value);
+// Reads "[640, 480]".
+bool vision_metadata_pair(const ingot_engine *engine, const char *key, int64_t pair[2]);
+
+// ---- Geometry ----
+
+// The picture is resized to width x height, and its corner put at (left, top) of the input, which
+// is negative for a crop. A point of the picture lands at point * scale + corner.
+typedef struct {
+  int64_t width, height, left, top;
+  double scale_x, scale_y;
+} placement;
+
+placement vision_place(const ingot_vision *v, int width, int height);
+
+// A detector's grids have strides from `finest` to `coarsest`, doubling.
+typedef struct {
+  int finest, coarsest;
+} grid_strides;
+
+// Whether the input's size gives this many cells under any usual set of strides.
+bool vision_find_grids(const ingot_vision *v, int64_t cells, grid_strides *strides);
