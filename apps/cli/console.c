@@ -1,0 +1,139 @@
+#include "console.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static char complaint[1024];
+static atomic_bool progress_line_open;  // Any thread may log.
+
+void end_progress(void) {
+  if (atomic_exchange(&progress_line_open, false)) fputs("\r\033[K", stderr);
+}
+
+static void print_message(const char *format, va_list args) {
+  end_progress();
+  flockfile(stderr);
+  fputs("ingot: ", stderr);
+  vfprintf(stderr, format, args);
+  fputc('\n', stderr);
+  funlockfile(stderr);
+}
+
+void note(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  print_message(format, args);
+  va_end(args);
+}
+
+void complain(const char *format, ...) {
+  fflush(stdout);  // Keeps the order when both streams go to one file.
+  va_list args;
+  va_start(args, format);
+  vsnprintf(complaint, sizeof complaint, format, args);
+  va_end(args);
+  va_start(args, format);
+  print_message(format, args);
+  va_end(args);
+}
+
+const char *last_complaint(void) { return complaint; }
+
+outcome check_about(const char *subject, ingot_status status) {
+  if (!status) return DONE;
+  if (subject)
+    complain("'%s': %s", subject, ingot_status_message(status));
+  else
+    complain("%s", ingot_status_message(status));
+  ingot_status_free(status);
+  return FAILED;
+}
+
+outcome check(ingot_status status) { return check_about(NULL, status); }
+
+outcome check_usage(ingot_status status) {
+  bool users_fault = ingot_status_code(status) == INGOT_INVALID_ARGUMENT;
+  outcome result = check(status);
+  return users_fault ? WRONG_USAGE : result;
+}
+
+static void log_to_stderr(void *user, ingot_log_level level, const char *message) {
+  note("%s%s", level == INGOT_LOG_WARNING ? "warning: " : "", message);
+}
+
+void console_start(void) {
+  signal(SIGXFSZ, SIG_IGN);
+  ingot_set_log_handler(log_to_stderr, NULL, INGOT_LOG_INFO);
+}
+
+outcome console_finish(void) {
+  errno = 0;
+  if (fflush(stdout) == 0 && !ferror(stdout)) return DONE;
+  return FAIL(
+      "cannot write the results to standard output: %s; free some space, or send them elsewhere",
+      errno ? strerror(errno) : "a write failed");
+}
+
+bool show_progress(void *user, const char *stage, size_t done, size_t total) {
+  static char last_stage[32];
+  if (isatty(STDERR_FILENO)) {
+    fprintf(stderr, "\r\033[Kingot: %s %zu of %zu", stage, done, total);
+    progress_line_open = true;
+  } else if (strncmp(stage, last_stage, sizeof last_stage - 1) != 0) {
+    snprintf(last_stage, sizeof last_stage, "%s", stage);
+    note("%s (%zu step%s)", stage, total, plural(total));
+  }
+  return true;
+}
+
+void phrase_append(phrase *p, const char *format, ...) {
+  size_t used = strlen(p->text);
+  va_list args;
+  va_start(args, format);
+  vsnprintf(p->text + used, sizeof p->text - used, format, args);
+  va_end(args);
+}
+
+phrase bytes_phrase(double bytes) {
+  static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1024;
+  phrase p = {0};
+  phrase_append(&p, "%.*f %s", unit > 0, bytes, units[unit]);
+  return p;
+}
+
+phrase shape_phrase(int rank, const int64_t *shape) {
+  phrase p = {0};
+  if (rank <= 0) phrase_append(&p, rank == 0 ? "scalar" : "any shape");
+  for (int axis = 0; axis < rank; axis++) {
+    if (axis) phrase_append(&p, "x");
+    if (shape[axis] == INGOT_VARIABLE)
+      phrase_append(&p, "?");
+    else
+      phrase_append(&p, "%" PRId64, shape[axis]);
+  }
+  return p;
+}
+
+phrase printable(const char *text) {
+  phrase p = {0};
+  phrase_append(&p, "%s", text);
+  for (char *c = p.text; *c; c++)
+    if ((unsigned char)*c < ' ' || *c == 0x7f) *c = ' ';
+  return p;
+}
+
+const char *plural(size_t count) { return count == 1 ? "" : "s"; }
+
+double now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}

@@ -1,0 +1,93 @@
+#include "inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "npy.h"
+
+bool operand_is_array(const char *operand) {
+  struct stat info;
+  // Looking into a pipe would use up its first bytes.
+  FILE *file = stat(operand, &info) == 0 && S_ISREG(info.st_mode) ? fopen(operand, "rbe") : NULL;
+  char start[sizeof NPY_MAGIC] = "";
+  if (file) {
+    start[fread(start, 1, sizeof start - 1, file)] = 0;
+    fclose(file);
+  }
+  return strcmp(start, NPY_MAGIC) == 0 || has_suffix(operand, ".npy") ||
+         has_suffix(operand, ".npz");
+}
+
+static const char *input_name(const input_set *inputs, size_t index) {
+  return ingot_tensor_name(ingot_engine_input(inputs->engine, index));
+}
+
+static phrase input_names(const input_set *inputs) {
+  phrase names = {0};
+  for (size_t i = 0; i < inputs->count; i++)
+    phrase_append(&names, "%s'%s'", i ? ", " : "", input_name(inputs, i));
+  return printable(inputs->count ? names.text : "none");
+}
+
+// Both names and paths may hold '=', so the model's names decide where `word` is split.
+static outcome read_input(input_set *inputs, const char *word) {
+  const char *path = NULL;
+  size_t index = 0;
+  for (size_t i = 0; i < inputs->count; i++) {
+    size_t length = strlen(input_name(inputs, i));
+    if (strncmp(word, input_name(inputs, i), length) != 0 || word[length] != '=') continue;
+    if (path && path > word + length) continue;
+    path = word + length + 1;
+    index = i;
+  }
+  if (!path && strchr(word, '=') && access(word, F_OK) != 0)
+    return FAIL("the model has no input '%.*s'; its inputs are %s", (int)strcspn(word, "="), word,
+                input_names(inputs).text);
+  if (!path && inputs->count != 1)
+    return FAIL("say which input '%s' is, as --input NAME=FILE.npy; the model's inputs are %s",
+                word, input_names(inputs).text);
+  if (inputs->paths[index])
+    return FAIL_USAGE("input '%s' is given twice; give one file for each input",
+                      input_name(inputs, index));
+  inputs->paths[index] = path ? path : word;
+  return npy_read(inputs->paths[index], &inputs->arrays[index]);
+}
+
+outcome inputs_read(const arguments *args, const ingot_engine *engine, input_set *inputs) {
+  size_t count = ingot_engine_input_count(engine);
+  *inputs =
+      (input_set){engine, calloc(count + 1, sizeof(array)), calloc(count + 1, sizeof(char *))};
+  NEED_MEMORY(inputs->arrays && inputs->paths);
+  inputs->count = count;
+  for (size_t i = 0; i < args->flag_count; i++)
+    if (strcmp(args->flags[i].flag->name, "input") == 0)
+      PASS(read_input(inputs, args->flags[i].value));
+  for (size_t i = 1; i < args->operand_count; i++) PASS(read_input(inputs, args->operands[i]));
+  return DONE;
+}
+
+outcome inputs_bind(const input_set *inputs, ingot_context *context) {
+  for (size_t i = 0; i < inputs->count; i++) {
+    const array *a = &inputs->arrays[i];
+    const ingot_tensor *wanted = ingot_engine_input(inputs->engine, i);
+    const char *name = input_name(inputs, i), *dtype = ingot_dtype_name(ingot_tensor_dtype(wanted));
+    if (!a->data)
+      return FAIL("input '%s' (%s, %s) is missing; add --input %s=FILE.npy", name, dtype,
+                  shape_phrase(ingot_tensor_rank(wanted), ingot_tensor_shape(wanted)).text, name);
+    if (a->dtype != ingot_tensor_dtype(wanted))
+      return FAIL("'%s' holds %s, but input '%s' is %s; save it as x.astype('%s')",
+                  inputs->paths[i], ingot_dtype_name(a->dtype), name, dtype, dtype);
+    PASS(check_about(inputs->paths[i],
+                     ingot_context_set_input(context, name, a->dtype, a->rank, a->shape, a->data)));
+  }
+  return DONE;
+}
+
+void inputs_free(input_set *inputs) {
+  for (size_t i = 0; i < inputs->count; i++) free(inputs->arrays[i].data);
+  free(inputs->arrays);
+  free(inputs->paths);
+}

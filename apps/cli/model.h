@@ -1,0 +1,18 @@
+// Loads MODEL under the options that every command takes.
+#pragma once
+
+#include "arguments.h"
+#include "json_text.h"
+
+extern const flag_group common_flags;
+
+// What a command adds to the command line's options.
+typedef struct {
+  int64_t batch;      // 0 keeps the model's own.
+  const char *shape;  // NAME=1x3x640x640, or NULL.
+  bool tune, progress;
+} load_plan;
+
+outcome model_load(const arguments *args, load_plan plan, ingot_engine **engine);
+// The engine's report, for json_object_put().
+outcome model_report(const ingot_engine *engine, json_object **report);

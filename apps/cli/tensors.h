@@ -1,0 +1,25 @@
+// Arrays that the program owns, and a run's outputs.
+#pragma once
+
+#include "arguments.h"
+#include "json_text.h"
+
+enum { MAX_RANK = 64 };  // NumPy's limit.
+
+typedef struct {
+  ingot_dtype dtype;
+  int rank;
+  int64_t shape[MAX_RANK];
+  void *data;  // From malloc(); NULL while the array is unset.
+  size_t bytes;
+} array;
+
+// Sets `bytes` from the type and shape; false if that is more than memory could hold.
+bool array_measure(array *a);
+double element_value(ingot_dtype dtype, const void *data, size_t index);
+
+// Writes DIRECTORY/output_0.npy and so on, unless `directory` is NULL, and lists the outputs as
+// {name, dtype, shape, min, max, file}. Release the list whatever the outcome.
+outcome outputs_save(const arguments *args, const ingot_context *context, const char *directory,
+                     json_object **list);
+void outputs_print(json_object *list, const char *indent);
