@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 
 // The newest version of ONNX's operator set whose meaning the table has.
-#define NEWEST_OPSET 28
+#define NEWEST_OPSET 29
 // The domain of the operators that fusion makes. No file may use it.
 #define FUSED_DOMAIN "ingot"
 

@@ -16,3 +16,17 @@ typedef struct {
 
 // For a node that has passed inference. Only shapes are read; `weights` is NULL for a pooling.
 window window_of(const node *n, const tensor *x, const tensor *weights, const tensor *y);
+
+// The attributes that describe a window, for an operator's row.
+#define WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I"
+// No kernel length, stride, dilation or declared pad is larger.
+#define MAX_WINDOW_STEP ((int64_t)1 << 24)
+
+// Checks the window, which has one to three axes, and gives `y` its rank, batch and spatial
+// lengths.
+ingot_status window_infer(const node *n, const tensor_type *x, const tensor_type *weights,
+                          tensor_type *y);
+// The same window with axes of length 1 put in front, so that it has three.
+window window_in_3d(const window *w);
+// Where the window of output place `index`, counted row-major, starts along each axis.
+void window_origin(const window *w, int64_t index, int64_t *corner);

@@ -1,0 +1,130 @@
+#include "ops/arguments.h"
+
+double fact_real(const fact *f, int64_t index) {
+  return tensor_get(&(tensor){.dtype = f->type.dtype, .data = (void *)f->data}, index);
+}
+
+int axis_attribute(const node *n, int64_t otherwise, int rank) {
+  return axis_from_front(attr_int(n, "axis", otherwise), rank);
+}
+
+ingot_status check_axis(int64_t axis, const tensor_type *type) {
+  REQUIRE(axis >= -type->rank && axis < type->rank, "no axis %" PRId64 " in shape %s", axis,
+          SHAPE(type));
+  return INGOT_OK;
+}
+
+bool names_axis(const node *n, int64_t named, int axis) {
+  int rank = n->in[0]->fact.type.rank;
+  return named == axis || (named < 0 && (rank == UNKNOWN_RANK || named + rank == axis));
+}
+
+ingot_status check_result_rank(int64_t rank) {
+  if (rank <= MAX_RANK) return INGOT_OK;
+  return fail(INGOT_UNSUPPORTED, "its result has %" PRId64 " axes, but Ingot allows at most %d",
+              rank, MAX_RANK);
+}
+
+static ingot_status check_list_length(int64_t count, const char *what) {
+  if (count <= (int64_t)2 * MAX_RANK) return INGOT_OK;
+  return fail(INGOT_UNSUPPORTED, "'%s' has %" PRId64 " elements, but Ingot allows at most %d axes",
+              what, count, MAX_RANK);
+}
+
+ingot_status list_of_input(const node *n, const fact *in, int index, const char *what,
+                           int_list *list) {
+  *list = (int_list){.known = true};
+  const fact *f = OPTIONAL_INPUT(n, in, index);
+  if (!f) return INGOT_OK;
+  PASS(check_dtype(f, INDEX_TYPES, what));
+  REQUIRE(f->type.rank <= 1, "'%s' must be a list, but has shape %s", what, SHAPE(&f->type));
+  dim count = type_span(&f->type, 0, f->type.rank);
+  if (!dim_is_known(count)) {
+    *list = (int_list){UNKNOWN_COUNT};
+    return INGOT_OK;
+  }
+  PASS(check_list_length(dim_value(count), what));
+  list->count = (int)dim_value(count);
+  for (int i = 0; i < list->count; i++) {
+    list->at[i] = fact_has_contents(f) ? fact_element(f, i) : dim_unknown(n->graph->symbols);
+    list->known &= dim_is_known(list->at[i]);
+  }
+  return INGOT_OK;
+}
+
+ingot_status list_of_attribute(const node *n, const char *name, int_list *list) {
+  const int64_t *ints;
+  int count = attr_ints(n, name, &ints);
+  *list = (int_list){.known = true};
+  PASS(check_list_length(count, name));
+  for (; list->count < count; list->count++) list->at[list->count] = dim_of(ints[list->count]);
+  return INGOT_OK;
+}
+
+int_list list_counting(int count) {
+  int_list list = {count, true};
+  for (int i = 0; i < count; i++) list.at[i] = dim_of(i);
+  return list;
+}
+
+ingot_status list_to_axes(int_list *list, int rank, axis_set *set) {
+  *set = 0;
+  for (int i = 0; i < list->count; i++) {
+    int64_t named = dim_value(list->at[i]);
+    REQUIRE(named >= -rank && named < rank, "no axis %" PRId64 " in a tensor of rank %d", named,
+            rank);
+    int axis = axis_from_front(named, rank);
+    REQUIRE(!axis_in(axis, *set), "axis %d is named twice", axis);
+    *set |= 1U << axis;
+    list->at[i] = dim_of(axis);
+  }
+  return INGOT_OK;
+}
+
+ingot_status check_scalar(const fact *f, const char *what) {
+  for (int axis = 0; f && axis < f->type.rank; axis++)
+    REQUIRE(!dim_differs(f->type.dims[axis], dim_of(1)), "'%s' must be a scalar, but has shape %s",
+            what, SHAPE(&f->type));
+  return INGOT_OK;
+}
+
+ingot_status check_dtype(const fact *f, dtype_set allowed, const char *what) {
+  REQUIRE(!f || dtype_in(f->type.dtype, allowed), "'%s' cannot be %s", what,
+          ingot_dtype_name(f->type.dtype));
+  return INGOT_OK;
+}
+
+ingot_status check_stretches_to(const fact *f, const tensor_type *target, const char *what) {
+  if (!f) return INGOT_OK;
+  int missing = target->rank - f->type.rank;
+  bool fits = missing >= 0;
+  for (int axis = 0; fits && axis < f->type.rank; axis++)
+    fits = !dim_differs(f->type.dims[axis], dim_of(1)) ||
+           !dim_differs(f->type.dims[axis], target->dims[missing + axis]);
+  REQUIRE(fits, "'%s' has shape %s, which does not broadcast to %s", what, SHAPE(&f->type),
+          SHAPE(target));
+  return INGOT_OK;
+}
+
+ingot_status set_unknown_lengths(const node *n, int rank, tensor_type *out) {
+  PASS(check_result_rank(rank));
+  out->rank = rank;
+  for (int axis = 0; axis < rank; axis++) out->dims[axis] = node_unknown_length(n);
+  return INGOT_OK;
+}
+
+ingot_status infer_same_shape(const node *n, const fact *in, tensor_type *out) {
+  ingot_dtype dtype = out->dtype;
+  *out = in[0].type;
+  out->dtype = dtype;
+  return INGOT_OK;
+}
+
+ingot_status check_before_replacing(const node *n) {
+  REQUIRE(n->in_count <= n->op->max_inputs, "it has %d inputs, but takes at most %d", n->in_count,
+          n->op->max_inputs);
+  for (int i = 0; i < n->op->min_inputs; i++)
+    REQUIRE(node_input(n, i), "its input %d is missing", i);
+  REQUIRE(n->out_count && n->out[0], "its output is missing");
+  return INGOT_OK;
+}

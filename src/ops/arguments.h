@@ -1,0 +1,75 @@
+// Reading and checking the axes, lists and scalars that operators take.
+#pragma once
+
+#include "graph/graph.h"
+
+#define REQUIRE(condition, ...)                                      \
+  do {                                                               \
+    if (!(condition)) return fail(INGOT_INVALID_MODEL, __VA_ARGS__); \
+  } while (0)
+
+// A shape, for a "%s" in a message.
+#define SHAPE(type) (type_shape_text(type).text)
+
+#define INDEX_TYPES (DTYPE_BIT(INGOT_INT32) | DTYPE_BIT(INGOT_INT64))
+// The types that ONNX allows in sums of products.
+#define WIDE_NUMBER_TYPES \
+  (FLOAT_TYPES | INDEX_TYPES | DTYPE_BIT(INGOT_UINT32) | DTYPE_BIT(INGOT_UINT64))
+
+static inline bool is_float(ingot_dtype dtype) { return dtype_in(dtype, FLOAT_TYPES); }
+
+// Lets a kernel share code with its shape rule. An absent tensor gives an absent fact.
+static inline fact fact_of_tensor(const tensor *t) { return (fact){type_of_tensor(t), t->data}; }
+// An element of a tensor whose `data` is known.
+double fact_real(const fact *f, int64_t index);
+
+// ---- Axes
+
+typedef uint32_t axis_set;
+static inline bool axis_in(int axis, axis_set set) { return set >> axis & 1U; }
+
+// An axis that has been checked, counted from the front.
+static inline int axis_from_front(int64_t axis, int rank) {
+  return (int)(axis < 0 ? axis + rank : axis);
+}
+// The same for attribute "axis".
+int axis_attribute(const node *n, int64_t otherwise, int rank);
+ingot_status check_axis(int64_t axis, const tensor_type *type);
+// For `mixes_axis`: whether `axis` of the first input is, or may be, the one that `named` names.
+bool names_axis(const node *n, int64_t named, int axis);
+ingot_status check_result_rank(int64_t rank);
+
+// ---- Lists of integers
+
+#define UNKNOWN_COUNT (-1)
+
+typedef struct {
+  int count;
+  bool known;  // Whether the count and every element are numbers.
+  dim at[2 * MAX_RANK];
+} int_list;
+
+// Input `index`, or an empty list if that is absent. Elements that are not tracked are unknowns.
+ingot_status list_of_input(const node *n, const fact *in, int index, const char *what,
+                           int_list *list);
+// Attribute `name`, or an empty list if that is absent.
+ingot_status list_of_attribute(const node *n, const char *name, int_list *list);
+// The list 0, 1, ..., count - 1.
+int_list list_counting(int count);
+// Makes each element of a known list an axis counted from the front, and refuses repeats.
+ingot_status list_to_axes(int_list *list, int rank, axis_set *set);
+
+// ---- Shapes
+
+// Refuses a tensor that is present and has other than one element.
+ingot_status check_scalar(const fact *f, const char *what);
+ingot_status check_dtype(const fact *f, dtype_set allowed, const char *what);
+// Refuses a tensor that cannot be stretched to `target`.
+ingot_status check_stretches_to(const fact *f, const tensor_type *target, const char *what);
+// Gives `out` that rank, which may be UNKNOWN_RANK, and lengths of which nothing is known.
+ingot_status set_unknown_lengths(const node *n, int rank, tensor_type *out);
+// An `infer` hook: the first output has the first input's shape.
+ingot_status infer_same_shape(const node *n, const fact *in, tensor_type *out);
+
+// For an `import` that replaces its node, which is therefore never checked against its row.
+ingot_status check_before_replacing(const node *n);

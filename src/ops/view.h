@@ -1,0 +1,11 @@
+// What the operators with a `view` hook share.
+#pragma once
+
+#include "graph/graph.h"
+
+// A `reference` hook: takes each output's view and copies it.
+ingot_status copy_views(const node *n, const tensor *in, tensor *out);
+
+// The part of a row that is the same for all of them.
+#define VIEW_OF_FIRST_INPUT(hook) \
+  .types = ALL_TYPES, .moved_inputs = INPUT_BIT(0), .view = (hook), .reference = copy_views
