@@ -206,9 +206,7 @@ static ingot_status clip_infer(const node *n, const fact *in, tensor_type *out) 
 // Before opset 7 these broadcast only if an attribute says so, and that attribute is refused.
 #define COMBINES(kind, allowed)                                                \
   .types = (allowed), .traits = OP_ELEMENTWISE, .reference = binary_reference, \
-  .detail = &(const operation) {                                               \
-    kind                                                                       \
-  }
+  .detail = (&(const operation){kind})
 #define PAIR .min_inputs = 2, .max_inputs = 2, .same_type_inputs = ALL_INPUTS
 #define ARITHMETIC(kind, allowed) \
   PAIR, COMBINES(kind, allowed), .infer = infer_broadcast, .track = binary_track

@@ -127,9 +127,7 @@ static bool reduce_mixes_axis(const node *n, int axis) {
   .min_inputs = 1, .max_inputs = 2, .attributes = "axes:I keepdims:i noop_with_empty_axes:i", \
   .types = (allowed), .shape_inputs = INPUT_BIT(1), .import = reduce_import,                  \
   .infer = reduce_infer, .reference = reduce_reference, .mixes_axis = reduce_mixes_axis,      \
-  .detail = &(const reduction) {                                                              \
-    kind                                                                                      \
-  }
+  .detail = (&(const reduction){kind})
 
 const op op_reduce_sum = {"ReduceSum", .since = 1, REDUCES(SUM, WIDE_NUMBER_TYPES)};
 const op op_reduce_mean = {"ReduceMean", .since = 1, REDUCES(MEAN, WIDE_NUMBER_TYPES)};
@@ -156,9 +154,7 @@ static bool global_pool_mixes_axis(const node *n, int axis) { return axis_in(axi
 #define POOLS_GLOBALLY(kind)                                                          \
   .min_inputs = 1, .max_inputs = 1, .types = FLOAT_TYPES, .infer = global_pool_infer, \
   .reference = global_pool_reference, .mixes_axis = global_pool_mixes_axis,           \
-  .detail = &(const reduction) {                                                      \
-    kind                                                                              \
-  }
+  .detail = (&(const reduction){kind})
 
 const op op_global_average_pool = {"GlobalAveragePool", .since = 1, POOLS_GLOBALLY(MEAN)};
 const op op_global_max_pool = {"GlobalMaxPool", .since = 1, POOLS_GLOBALLY(MAX)};
@@ -207,9 +203,7 @@ static bool arg_mixes_axis(const node *n, int axis) {
 #define FINDS(kind)                                                                        \
   .min_inputs = 1, .max_inputs = 1, .attributes = "axis:i keepdims:i select_last_index:i", \
   .types = NUMBER_TYPES, .result_dtype = arg_dtype, .infer = arg_infer,                    \
-  .reference = arg_reference, .mixes_axis = arg_mixes_axis, .detail = &(const reduction) { \
-    kind                                                                                   \
-  }
+  .reference = arg_reference, .mixes_axis = arg_mixes_axis, .detail = (&(const reduction){kind})
 
 const op op_arg_max = {"ArgMax", .since = 1, FINDS(MAX)};
 const op op_arg_min = {"ArgMin", .since = 1, FINDS(MIN)};

@@ -199,7 +199,7 @@ static ingot_status dropout_import(node *n, int opset, patch *p) {
   double training;
   if (node_input(n, 2) && !(value_scalar(n->in[2], &training) && training == 0))
     return fail(INGOT_UNSUPPORTED, "it may run in training mode; export the model for inference");
-  if (n->out_count > 1 && n->out[1] && n->out[1]->uses) {
+  if (n->out_count > 1 && n->out[1]) {
     value *kept = patch_scalar(p, opset < 10 ? x->fact.type.dtype : INGOT_BOOL, 1);
     value *shape = patch_node(p, &op_shape, VALUES(x), NO_ATTRS);
     patch_replace(p, n->out[1], patch_node(p, &op_expand, VALUES(kept, shape), NO_ATTRS));

@@ -127,11 +127,9 @@ static ingot_status unary_infer(const node *n, const fact *in, tensor_type *out)
   return infer_same_shape(n, in, out);
 }
 
-#define UNARY(kind, allowed)                                                             \
-  .min_inputs = 1, .max_inputs = 1, .types = (allowed), .traits = OP_ELEMENTWISE,        \
-  .infer = unary_infer, .reference = unary_reference, .detail = &(const function_kind) { \
-    kind                                                                                 \
-  }
+#define UNARY(kind, allowed)                                                      \
+  .min_inputs = 1, .max_inputs = 1, .types = (allowed), .traits = OP_ELEMENTWISE, \
+  .infer = unary_infer, .reference = unary_reference, .detail = (&(const function_kind){kind})
 
 const op op_neg = {"Neg", .since = 1, UNARY(NEG, FLOAT_TYPES | SIGNED_TYPES), .track = unary_track};
 const op op_abs = {"Abs", .since = 1, UNARY(ABS, NUMBER_TYPES), .track = unary_track};
