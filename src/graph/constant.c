@@ -91,6 +91,18 @@ ingot_status constant_borrow(const constant *c, block *spare, tensor *contents) 
   return constant_read(c, spare->data);
 }
 
+ingot_status constant_borrow_strided(const constant *c, block *spare, tensor *contents) {
+  const node *n = c->tensor.data ? NULL : c->recipe;
+  if (!n || !n->op->view || n->in_count != 1) return constant_borrow(c, spare, contents);
+  tensor whole;
+  PASS(constant_borrow(c->operands[0], spare, &whole));
+  int64_t offset = 0;
+  *contents = c->tensor;
+  n->op->view(n, &whole, c->result_index, contents, &offset);
+  contents->data = (char *)whole.data + offset * (int64_t)ingot_dtype_size(whole.dtype);
+  return INGOT_OK;
+}
+
 ingot_status constant_keep(arena *a, constant *c) {
   if (c->tensor.data) return INGOT_OK;
   void *data = arena_alloc(a, tensor_bytes(&c->tensor), 1);

@@ -31,5 +31,7 @@ ingot_status constant_fold(arena *a, const node *n, constant **made);
 ingot_status constant_read(const constant *c, void *to);
 // Gives the contents, reading them into `spare` if they are not in memory. Thread-safe.
 ingot_status constant_borrow(const constant *c, block *spare, tensor *contents);
+// The same with any strides, which saves the copy when the constant is a view of another.
+ingot_status constant_borrow_strided(const constant *c, block *spare, tensor *contents);
 // Brings the contents into memory for good.
 ingot_status constant_keep(arena *a, constant *c);

@@ -59,14 +59,17 @@ node *graph_add_node(graph *g, node *place, const op *o, int in_count, int out_c
   return n;
 }
 
-void node_set_input(node *n, int index, value *v) {
+static void unlink_use(node *n, int index) {
   use *u = &n->in_uses[index];
-  if (n->in[index]) {
-    *(u->prev ? &u->prev->next : &n->in[index]->uses) = u->next;
-    if (u->next) u->next->prev = u->prev;
-  }
+  *(u->prev ? &u->prev->next : &n->in[index]->uses) = u->next;
+  if (u->next) u->next->prev = u->prev;
+}
+
+void node_set_input(node *n, int index, value *v) {
+  if (n->in[index]) unlink_use(n, index);
   n->in[index] = v;
   if (!v) return;
+  use *u = &n->in_uses[index];
   if (index >= n->in_count) n->in_count = index + 1;
   *u = (use){n, NULL, v->uses};
   if (v->uses) v->uses->prev = u;
@@ -100,7 +103,8 @@ static bool is_unread(const node *n) {
   return n != n->graph->sink && !n->removed;
 }
 
-// A removed node keeps `next`, so that a walk which stands on it can go on. Its `prev` links the
+// A removed node keeps `next`, so that a walk which stands on it can go on, and its inputs,
+// as it may be a constant's recipe. Its `prev` links the
 // nodes still to be pruned, as a long chain would overflow the stack.
 static node *unlink_node(node *n, node *pending) {
   *(n->prev ? &n->prev->next : &n->graph->first) = n->next;
@@ -118,6 +122,13 @@ static void bequeath_origins(node *n, node *heir) {
   if (!rest) heir->last_origin = n->last_origin;
 }
 
+void graph_remove(node *n, node *heir) {
+  unlink_node(n, NULL);
+  bequeath_origins(n, heir);
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i]) unlink_use(n, i);
+}
+
 void graph_prune(node *n, node *heir) {
   node *pending = is_unread(n) ? unlink_node(n, NULL) : NULL;
   while (pending) {
@@ -125,8 +136,9 @@ void graph_prune(node *n, node *heir) {
     pending = dead->prev;
     bequeath_origins(dead, heir);
     for (int i = 0; i < dead->in_count; i++) {
-      node *producer = dead->in[i] ? dead->in[i]->producer : NULL;
-      node_set_input(dead, i, NULL);
+      if (!dead->in[i]) continue;
+      unlink_use(dead, i);
+      node *producer = dead->in[i]->producer;
       if (producer && is_unread(producer)) pending = unlink_node(producer, pending);
     }
   }

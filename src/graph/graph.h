@@ -71,8 +71,9 @@ const char *graph_fresh_name(graph *g);
 void graph_reserve_name(graph *g, const char *name);
 // Links in a node with no inputs and NULL outputs before `place`.
 node *graph_add_node(graph *g, node *place, const op *o, int in_count, int out_count);
-// Removes the node if nothing reads it, then likewise its producers. `heir`, if there is one, takes
-// over their origins.
+// Removes a node that nothing reads. `heir`, if there is one, takes over its origins.
+void graph_remove(node *n, node *heir);
+// Removes the node if nothing reads it, then likewise its producers.
 void graph_prune(node *n, node *heir);
 void graph_prune_all(graph *g);
 

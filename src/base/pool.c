@@ -1,0 +1,195 @@
+#include "base/pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/numbers.h"
+
+// A worker spins this long before it sleeps: between the steps of a run, and after a run.
+static const double busy_spin_seconds = 2e-3, idle_spin_seconds = 3e-4;
+
+// The leader moves a worker to POSTED, and back to IDLE if the work ran out before it came; so a
+// run never waits for a worker that is asleep or has no core.
+enum { IDLE, POSTED, RUNNING, ASLEEP };
+
+typedef struct {
+  _Alignas(CACHE_LINE) _Atomic int64_t next;
+  int64_t end;
+} share;
+
+typedef struct {
+  task_fn *task;
+  void *job;
+  int members;
+  share *shares[MAX_THREADS];
+} assignment;
+
+typedef struct worker {
+  _Alignas(CACHE_LINE) atomic_int state;
+  int member;
+  const assignment *work;
+  share own;
+  _Alignas(CACHE_LINE) atomic_bool borrowed;
+} worker;
+
+static struct {
+  pthread_mutex_t lock;
+  int demand;
+  atomic_int wanted, started;
+  worker workers[MAX_THREADS - 1];
+} pool = {PTHREAD_MUTEX_INITIALIZER};
+
+static void relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+static void take_part(const assignment *work, int member) {
+  for (int i = 0; i < work->members; i++) {
+    share *s = work->shares[(member + i) % work->members];
+    while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
+      int64_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
+      if (task < s->end) work->task(work->job, task, member);
+    }
+  }
+}
+
+static bool change_state(worker *w, int from, int to) {
+  return atomic_compare_exchange_strong(&w->state, &from, to);
+}
+
+static void await_work(worker *w) {
+  double since = 0;
+  for (unsigned spins = 1; atomic_load(&w->state) != POSTED || !change_state(w, POSTED, RUNNING);
+       spins++) {
+    relax();
+    if (spins % 256) continue;
+    double now = monotonic_seconds();
+    if (since == 0) since = now;
+    if (now - since < (atomic_load(&w->borrowed) ? busy_spin_seconds : idle_spin_seconds)) {
+      sched_yield();  // In case the leader is waiting for this core.
+    } else if (change_state(w, IDLE, ASLEEP)) {
+      while (atomic_load(&w->state) == ASLEEP)
+        syscall(SYS_futex, &w->state, FUTEX_WAIT_PRIVATE, ASLEEP, NULL, NULL, 0);
+      since = 0;
+    }
+  }
+}
+
+static void *worker_main(void *self) {
+  worker *w = self;
+  for (;;) {
+    await_work(w);
+    take_part(w->work, w->member);
+    atomic_store_explicit(&w->state, IDLE, memory_order_release);
+  }
+  return NULL;
+}
+
+static void lock_pool(void) { pthread_mutex_lock(&pool.lock); }
+static void unlock_pool(void) { pthread_mutex_unlock(&pool.lock); }
+
+// A child of fork() has no workers; its first run starts them again.
+static void forget_workers(void) {
+  atomic_store(&pool.started, 0);
+  unlock_pool();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_pool, unlock_pool, forget_workers); }
+
+static void start_workers(void) {
+  sigset_t all, previous;  // Signals are for the program's own threads.
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  lock_pool();
+  while (pool.started < pool.wanted) {
+    worker *w = &pool.workers[pool.started];
+    atomic_store(&w->state, IDLE);
+    atomic_store(&w->borrowed, false);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, worker_main, w)) {
+      pool.wanted = pool.started;  // Runs go on with the workers there are.
+      break;
+    }
+    pthread_setname_np(thread, "ingot-worker");
+    pthread_detach(thread);
+    pool.started++;
+  }
+  unlock_pool();
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+void pool_join(int threads) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (threads == 1) return;
+  pthread_once(&once, watch_forks);
+  int64_t limit = min_i64(max_i64(available_cores(), threads), MAX_THREADS) - 1;
+  lock_pool();
+  pool.demand += threads - 1;
+  pool.wanted = (int)max_i64(pool.wanted, min_i64(pool.demand, limit));
+  unlock_pool();
+  start_workers();
+}
+
+void pool_leave(int threads) {
+  if (threads == 1) return;
+  lock_pool();
+  pool.demand -= threads - 1;
+  unlock_pool();
+}
+
+void team_gather(team *t, int threads) {
+  t->size = 1;
+  if (threads > 1 && pool.started < pool.wanted) start_workers();
+  for (int i = 0, count = pool.started; i < count && t->size < threads; i++)
+    if (!atomic_exchange(&pool.workers[i].borrowed, true))
+      t->helpers[t->size++ - 1] = &pool.workers[i];
+}
+
+void team_release(team *t) {
+  for (; t->size > 1; t->size--) atomic_store(&t->helpers[t->size - 2]->borrowed, false);
+}
+
+void team_run(team *t, task_fn *task, void *job, int64_t count) {
+  int members = (int)min_i64(t->size, count);
+  if (members <= 1) {
+    for (int64_t i = 0; i < count; i++) task(job, i, 0);
+    return;
+  }
+  share own;
+  assignment work;  // Not cleared: most of it is never used.
+  work.task = task;
+  work.job = job;
+  work.members = members;
+  for (int m = 0; m < members; m++) {
+    share *s = work.shares[m] = m ? &t->helpers[m - 1]->own : &own;
+    atomic_store_explicit(&s->next, share_start(count, members, m), memory_order_relaxed);
+    s->end = share_start(count, members, m + 1);
+  }
+  for (int m = 1; m < members; m++) {
+    worker *w = t->helpers[m - 1];
+    w->member = m;
+    w->work = &work;
+    if (atomic_exchange(&w->state, POSTED) == ASLEEP)
+      syscall(SYS_futex, &w->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+  }
+  take_part(&work, 0);
+  for (int m = 1; m < members; m++) {
+    worker *w = t->helpers[m - 1];
+    if (change_state(w, POSTED, IDLE)) continue;
+    for (unsigned spins = 1; atomic_load(&w->state) == RUNNING; spins++)
+      if (spins % 1024)
+        relax();
+      else
+        sched_yield();
+  }
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "onnx/reader.h"
+
+// Fills m->graph and m->node_count from a GraphProto; m->opset is set.
+ingot_status read_graph(reader *r, pb_reader message, model *m);

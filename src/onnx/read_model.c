@@ -1,0 +1,67 @@
+#include "onnx/read_graph.h"
+#include "ops/ops.h"
+
+static ingot_status read_opset(pb_reader message, model *m) {
+  for (pb_field entry; pb_find(&message, MODEL_OPSET, &entry);) {
+    pb_reader domain = pb_get(entry.bytes, OPSET_DOMAIN).bytes;
+    if (pb_size(domain) && !pb_equals(domain, "ai.onnx")) continue;
+    uint64_t version = pb_get(entry.bytes, OPSET_VERSION).integer;
+    if (version > NEWEST_OPSET)
+      return fail(INGOT_UNSUPPORTED,
+                  "the model is of opset %" PRIu64
+                  ", and this Ingot knows up to %d; export it for that one, or update Ingot",
+                  version, NEWEST_OPSET);
+    m->opset = (int)version;
+  }
+  return INGOT_OK;
+}
+
+static ingot_status read_description(arena *a, pb_reader message, model *m) {
+  pb_reader name = pb_get(message, MODEL_PRODUCER).bytes;
+  pb_reader version = pb_get(message, MODEL_PRODUCER_VERSION).bytes;
+  m->producer =
+      arena_printf(a, "%.*s%s%.*s", PB_TEXT(name), pb_size(version) ? " " : "", PB_TEXT(version));
+  NEED_MEMORY(m->producer);
+  metadata_entry **tail = &m->metadata;
+  for (pb_field entry; pb_find(&message, MODEL_METADATA, &entry); tail = &(*tail)->next) {
+    NEED_MEMORY(*tail = ARENA_NEW(a, metadata_entry, 1));
+    (*tail)->key = read_string(a, pb_get(entry.bytes, ENTRY_KEY).bytes);
+    (*tail)->value = read_string(a, pb_get(entry.bytes, ENTRY_VALUE).bytes);
+    NEED_MEMORY((*tail)->key && (*tail)->value);
+  }
+  return INGOT_OK;
+}
+
+static ingot_status read_model(reader *r, pb_reader message, model *m) {
+  pb_field graph_field = pb_get(message, MODEL_GRAPH);
+  pb_field ir_version = pb_get(message, MODEL_IR_VERSION);
+  if (!ir_version.number || ir_version.wire != PB_VARINT || ir_version.integer > 127) {
+    *message.damage = PB_SOUND;
+    return fail(INGOT_INVALID_MODEL,
+                "this is neither an ONNX model nor an Ingot engine; check the path, or export the "
+                "model to ONNX");
+  }
+  if (*message.damage == PB_MALFORMED) return INGOT_OK;
+  if (*message.damage || !graph_field.number || !pb_count(message, MODEL_OPSET)) {
+    *message.damage = PB_SOUND;
+    return fail(INGOT_INVALID_MODEL,
+                "the file is cut short at %zu bytes; copy or download it again", pb_size(message));
+  }
+  PASS(read_opset(message, m));
+  PASS(read_description(r->arena, message, m));
+  return read_graph(r, graph_field.bytes, m);
+}
+
+ingot_status onnx_read(const onnx_input *input, arena *a, model *m) {
+  arena scratch = {0};
+  reader r = {input, a, &scratch, {&scratch}};
+  pb_damage damage = PB_SOUND;
+  const uint8_t *start = input->file_bytes + input->offset;
+  ingot_status status = read_model(&r, (pb_reader){start, start + input->size, &damage}, m);
+  arena_free(&scratch);
+  if (!damage) return status;
+  // Whatever else was found wrong follows from the damage.
+  ingot_status_free(status);
+  return fail(INGOT_INVALID_MODEL,
+              "the file is damaged; copy or download it again, in binary mode, or export it again");
+}
