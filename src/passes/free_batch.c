@@ -1,0 +1,91 @@
+// A model that was exported for one sample can take several if every node keeps the batch as a
+// whole axis of its own and never mixes along it. Only Reshape targets are edited to make that so.
+#include "graph/infer.h"
+#include "ops/ops.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+
+enum { NO_BATCH = -1, TANGLED_BATCH = -2 };
+
+static int batch_axis(const value *v, dim batch) {
+  int found = NO_BATCH;
+  for (int axis = 0; v && axis < type_of(v)->rank; axis++) {
+    dim length = type_of(v)->dims[axis];
+    if (!dim_depends_on(length, batch)) continue;
+    if (found != NO_BATCH || !dim_same(length, batch)) return TANGLED_BATCH;
+    found = axis;
+  }
+  return found;
+}
+
+// Where a Reshape gave the sample a first axis of 1, that axis now copies the batch.
+static void loosen_reshape(node *n, dim batch, patch *p) {
+  const tensor_type *was = type_of(n->out[0]);
+  const fact *given = &n->in[1]->fact;
+  if (batch_axis(n->in[0], batch) != 0 || was->rank < 1 || !dim_is(was->dims[0], 1)) return;
+  int64_t target[MAX_RANK] = {0};
+  for (int axis = 1; axis < was->rank; axis++) {
+    dim length = was->dims[axis];
+    if (!dim_is_known(length) && given->data) length = fact_element(given, axis);
+    if (!dim_is_known(length) || dim_is(was->dims[axis], 0)) return;
+    target[axis] = dim_value(length);
+  }
+  patch_drop_attribute(p, "allowzero");
+  patch_set_input(p, 1, patch_ints(p, target, was->rank));
+}
+
+static ingot_status forbid(const node *n, const char *why) {
+  return fail(INGOT_INVALID_ARGUMENT, NODE_FORMAT " forbids it, as it %s", NODE_ARGS(n), why);
+}
+
+static ingot_status check_keeps_batch(const node *n, dim batch) {
+  bool has_batch = false;
+  for (int i = 0; i < n->in_count; i++) has_batch |= batch_axis(n->in[i], batch) != NO_BATCH;
+  if (!has_batch || n->op->traits & OP_READS_SHAPE_ONLY) return INGOT_OK;
+  int axis = batch_axis(n->in[0], batch);
+  if (axis >= 0 && n->op->mixes_axis && n->op->mixes_axis(n, axis))
+    return forbid(n, "would mix the samples");
+  for (int i = 0; i < n->out_count; i++) {
+    if (!n->out[i]) continue;
+    int kept = batch_axis(n->out[i], batch);
+    if (kept == NO_BATCH) return forbid(n, "fixes the batch size or removes that axis");
+    if (kept == TANGLED_BATCH) return forbid(n, "merges the batch with another axis");
+    // A Reshape keeps the samples apart only if as many elements lie before the batch as did.
+    if (n->op->traits & OP_RESHAPES && axis >= 0 &&
+        !dim_same(type_span(type_of(n->in[0]), 0, axis), type_span(type_of(n->out[i]), 0, kept)))
+      return forbid(n, "would mix the samples");
+  }
+  return INGOT_OK;
+}
+
+static ingot_status spread_batch(graph *g, dim batch) {
+  FOR_EACH_NODE (n, g) {
+    patch p = {n};
+    if (n->op == &op_reshape) loosen_reshape(n, batch, &p);
+    PASS(p.status);
+    PASS(node_infer(n));
+    PASS(check_keeps_batch(n, batch));
+  }
+  graph_prune_all(g);
+  return INGOT_OK;
+}
+
+static bool uses_symbol(const graph *g, dim symbol) {
+  for (int i = 0; i < g->input_count; i++)
+    if (batch_axis(g->inputs[i], symbol) != NO_BATCH) return true;
+  return false;
+}
+
+ingot_status pass_free_batch(graph *g) {
+  dim batch = dim_symbol(g->symbols, "batch");
+  if (uses_symbol(g, batch)) batch = dim_symbol(g->symbols, "ingot_batch");
+  for (int i = 0; i < g->input_count; i++) {
+    tensor_type *type = &g->inputs[i]->fact.type;
+    if (type->rank > 0 && dim_is(type->dims[0], 1)) type->dims[0] = batch;
+  }
+  ingot_status status = spread_batch(g, batch);
+  if (!status) return INGOT_OK;
+  return status_wrap(status_recode(status, INGOT_INVALID_ARGUMENT),
+                     "the model was exported with batch 1, and must be exported again with a "
+                     "variable batch to take another");
+}

@@ -1,0 +1,17 @@
+// Rewrites that know no device.
+#pragma once
+
+#include "passes/rewrite.h"
+
+// Folds constants and recognises spelled-out operators. The result is still standard ONNX.
+ingot_status pass_simplify(graph *g, rule_tally **tallies);
+// Makes the operators of ops/fused.h.
+ingot_status pass_fuse(graph *g, rule_tally **tallies);
+// Computes in float32 what the model computes in 16-bit floats. Inputs, outputs and the model's own
+// Casts keep their types.
+ingot_status pass_widen(graph *g);
+// Makes the first axis variable in the inputs where it is 1, or names the node that forbids it.
+ingot_status pass_free_batch(graph *g);
+
+extern const rule folding_rules[], reindexing_rules[], weight_rules[], recognition_rules[];
+extern const rule epilogue_rules[], composite_rules[];
