@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from engines import INGOT, ONNX_RUNTIME, OPENVINO, Setup
 from numpy.typing import NDArray
+
+from engines import INGOT, ONNX_RUNTIME, OPENVINO, Setup
 from workers import BenchmarkError, Worker
 
 TOLERANCE = 5e-4

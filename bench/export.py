@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from catalog import MODELS_DIR, add_models_option, inputs_path
 from files import atomic_path
 from networks import zoo

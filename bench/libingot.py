@@ -121,7 +121,9 @@ class Engine:
         lib, arrays = self._lib, {}
         for index in range(lib.ingot_engine_output_count(self._engine)):
             tensor = lib.ingot_context_output(self._context, index)
-            shape = [lib.ingot_tensor_shape(tensor)[i] for i in range(lib.ingot_tensor_rank(tensor))]
+            shape = [
+                lib.ingot_tensor_shape(tensor)[i] for i in range(lib.ingot_tensor_rank(tensor))
+            ]
             array = np.empty(shape, lib.ingot_dtype_name(lib.ingot_tensor_dtype(tensor)).decode())
             ctypes.memmove(array.ctypes.data, lib.ingot_tensor_data(tensor), array.nbytes)
             arrays[lib.ingot_tensor_name(tensor).decode()] = array

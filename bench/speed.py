@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from accuracy import check_outputs
 from engines import INGOT, PEERS, Setup
 from machine import fma_peaks

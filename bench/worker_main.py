@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from engines import RUNTIMES, Arrays, Session, Setup
 from numpy.typing import NDArray
+
+from engines import RUNTIMES, Arrays, Session, Setup
 
 
 def peak_memory_bytes() -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from catalog import inputs_path
 from engines import Setup
 from machine import choose_cpus

@@ -6,6 +6,9 @@ import pytest
 
 from libingot import BUILD_DIR
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import onnx
 from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
-
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 
 REPOSITORY = "microsoft/resnet-50"
 OPSET = 17

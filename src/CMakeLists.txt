@@ -1,0 +1,39 @@
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/backends/cpu/kernels/")
+add_library(ingot_core OBJECT ${sources})
+target_include_directories(ingot_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(ingot_core PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
+set(objects $<TARGET_OBJECTS:ingot_core>)
+
+# The microkernels have one source, which is compiled once for each instruction set.
+function(ingot_add_microkernels isa)
+  file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.c)
+  string(TOUPPER ${isa} upper)
+  add_library(ingot_${isa} OBJECT ${kernel_sources})
+  target_include_directories(ingot_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(ingot_${isa} PRIVATE ISA_${upper})
+  target_compile_options(ingot_${isa} PRIVATE ${ARGN})
+  set(objects ${objects} $<TARGET_OBJECTS:ingot_${isa}> PARENT_SCOPE)
+endfunction()
+
+ingot_add_microkernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  ingot_add_microkernels(avx2 -mavx2 -mfma -mf16c -mtune=haswell)
+  ingot_add_microkernels(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mf16c -mprfchw
+                         -mtune=skylake-avx512)
+endif()
+
+add_library(ingot SHARED ${objects})
+add_library(ingot_static STATIC ${objects})
+set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(ingot_static PROPERTIES OUTPUT_NAME ingot)
+# Worker threads outlive any engine, so their code must never be unloaded.
+target_link_options(ingot PRIVATE LINKER:-z,nodelete)
+foreach(library ingot ingot_static)
+  target_include_directories(${library} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE m Threads::Threads)
+endforeach()

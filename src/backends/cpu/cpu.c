@@ -1,0 +1,101 @@
+#include "backends/cpu/cpu.h"
+
+#include "ops/fused.h"
+#include "passes/passes.h"
+
+// Raise it when a change to the kernels makes older timings misleading.
+enum { KERNEL_REVISION = 1 };
+
+static ingot_status open_cpu(arena *memory, int threads, const device **opened) {
+  cpu_device *cpu = ARENA_NEW(memory, cpu_device, 1);
+  NEED_MEMORY(cpu);
+  const processor *p = &cpu->processor;
+  PASS(processor_detect(&cpu->processor));
+  const char *key =
+      arena_printf(memory, "cpu/%s/%s/l2=%" PRId64 "K/threads=%d/revision=%d", p->name,
+                   p->kernels->name, p->l2_bytes >> 10, threads, KERNEL_REVISION);
+  NEED_MEMORY(key);
+  cpu->device = (device){&cpu_backend, threads, p->name, p->kernels->name, key};
+  *opened = &cpu->device;
+  return INGOT_OK;
+}
+
+static ingot_status lower_for_cpu(graph *g, rule_tally **tallies) {
+  int value_count = g->value_count;
+  PASS(pass_widen(g));
+  if (g->value_count > value_count) PASS(pass_simplify(g, tallies));
+  return pass_fuse(g, tallies);
+}
+
+static const kernel *const kernels[] = {&depthwise_kernel,
+                                        &conv_kernel,
+                                        &matmul_kernel,
+                                        &batched_matmul_kernel,
+                                        &attention_kernel,
+                                        &pool_kernel,
+                                        &global_pool_kernel,
+                                        &resize_kernel,
+                                        &softmax_kernel,
+                                        &layer_norm_kernel,
+                                        &elementwise_kernel,
+                                        &half_cast_kernel,
+                                        NULL};
+
+const backend cpu_backend = {"cpu", open_cpu, lower_for_cpu, kernels, &copy_kernel};
+
+bool is_float32_node(const node *n) {
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i] && input_rank(n, i) == UNKNOWN_RANK) return false;
+  return n->in[0]->fact.type.dtype == INGOT_FLOAT32 && n->out_count == 1 &&
+         n->out[0]->fact.type.dtype == INGOT_FLOAT32;
+}
+
+typedef struct {
+  const step *step;
+  const run_env *env;
+  rows_fn *rows;
+  step_task_fn *task;
+  int64_t row_count, task_count;
+} step_job;
+
+static void run_stretch(void *job, int64_t task, int member) {
+  const step_job *j = job;
+  j->rows(j->step, share_start(j->row_count, j->task_count, task),
+          share_start(j->row_count, j->task_count, task + 1), scratch_of(j->env, member));
+}
+
+void run_rows(const step *s, const run_env *env, rows_fn *rows, int64_t count,
+              int64_t work_per_row) {
+  // Less than this takes no longer than handing it to another core.
+  enum { MIN_TASK_WORK = 12 << 10, TASKS_PER_THREAD = 4 };
+  int64_t threads = env->team->size,
+          worthwhile = mul_saturating(count, work_per_row) / MIN_TASK_WORK;
+  int64_t tasks =
+      clamp_i64(min_i64(worthwhile, count), 1, threads > 1 ? threads * TASKS_PER_THREAD : 1);
+  if (tasks > threads) tasks -= tasks % threads;
+  team_run(env->team, run_stretch, &(step_job){s, env, rows, NULL, count, tasks}, tasks);
+}
+
+static void run_task(void *job, int64_t task, int member) {
+  const step_job *j = job;
+  j->task(j->step, task, scratch_of(j->env, member));
+}
+
+void run_tasks(const step *s, const run_env *env, step_task_fn *task, int64_t count) {
+  team_run(env->team, run_task, &(step_job){s, env, .task = task}, count);
+}
+
+void channels_last_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
+                           layout *out_layouts) {
+  in_layouts[0] = out_layouts[0] = layout_lanes(out->rank, 1);
+  if (l->node->op->flops && node_input(l->node, FUSED_RESIDUAL))
+    in_layouts[FUSED_RESIDUAL] = out_layouts[0];
+}
+
+epilogue step_epilogue(const step *s, const float *bias, int axis) {
+  const node *n = s->layer.node;
+  const tensor *residual = OPTIONAL_INPUT(n, s->in, FUSED_RESIDUAL);
+  return (epilogue){bias, residual ? residual->data : NULL,
+                    residual ? lane_pitch(residual, axis) : 0, fused_residual_comes_first(n),
+                    fused_activation(n)};
+}

@@ -1,0 +1,49 @@
+// What the CPU's kernels share.
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/cpu/processor.h"
+
+typedef struct {
+  device device;
+  processor processor;
+} cpu_device;
+
+extern const kernel conv_kernel, depthwise_kernel, matmul_kernel, batched_matmul_kernel,
+    attention_kernel, pool_kernel, global_pool_kernel, resize_kernel, softmax_kernel,
+    layer_norm_kernel, elementwise_kernel, half_cast_kernel, copy_kernel;
+
+static inline const processor *processor_of(const layer *l) {
+  return &((const cpu_device *)l->device)->processor;
+}
+
+static inline const microkernels *microkernels_of(const layer *l) {
+  return processor_of(l)->kernels;
+}
+
+// Whether the first input and the result are float32, and the ranks of all the inputs are known.
+bool is_float32_node(const node *n);
+static inline int input_rank(const node *n, int index) { return n->in[index]->fact.type.rank; }
+
+// Runs `rows` over [0, count) in stretches, on as many threads as `work_per_row` deserves: that is
+// about the number of floats which one row reads.
+typedef void rows_fn(const step *s, int64_t first, int64_t end, void *scratch);
+void run_rows(const step *s, const run_env *env, rows_fn *rows, int64_t count,
+              int64_t work_per_row);
+
+// The same for tasks that the kernel has cut itself.
+typedef void step_task_fn(const step *s, int64_t task, void *scratch);
+void run_tasks(const step *s, const run_env *env, step_task_fn *task, int64_t count);
+
+// Makes the first input, a fused residual and the result channels-last.
+void channels_last_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
+                           layout *out_layouts);
+
+// The epilogue of a Conv, a MatMul or a fused one, whose lanes lie along `axis`.
+epilogue step_epilogue(const step *s, const float *bias, int axis);
+// The same epilogue for the tile whose first element is at this row and column.
+static inline epilogue epilogue_at(epilogue e, int64_t row, int64_t column) {
+  if (e.bias) e.bias += column;
+  if (e.residual) e.residual += row * e.residual_pitch + column;
+  return e;
+}

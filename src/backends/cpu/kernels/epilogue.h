@@ -1,0 +1,67 @@
+// Finishes a tile of sums, to which the bias is already added, and writes it out.
+#pragma once
+
+#include "backends/cpu/kernels/vec_math.h"
+
+// Sum (i, j) is sums[i * vectors + j]. It belongs at pixels[i], in the output and in the residual,
+// at columns column + j * LANES onwards; `width` columns are left from `column` on.
+typedef struct {
+  int rows, vectors;
+  const int64_t *pixels;  // NULL for 0, 1, 2...
+  int64_t column, width;
+  float *out;
+  int64_t out_pitch;
+} tile_target;
+
+INLINE int64_t tile_offset(const tile_target *t, int64_t pitch, int i, int j) {
+  return (t->pixels ? t->pixels[i] : i) * pitch + t->column + (int64_t)j * LANES;
+}
+
+INLINE int64_t tile_width(const tile_target *t, int j) {
+  return j < t->vectors - 1 ? LANES : t->width - (int64_t)j * LANES;
+}
+
+INLINE void add_residual(const epilogue *e, const tile_target *t, vec *sums) {
+  UNROLL
+  for (int i = 0; i < t->rows; i++) {
+    UNROLL
+    for (int j = 0; j < t->vectors; j++) {
+      sums[i * t->vectors + j] +=
+          vec_load_upto(e->residual + tile_offset(t, e->residual_pitch, i, j), tile_width(t, j));
+    }
+  }
+}
+
+INLINE void store_tile(const tile_target *t, const vec *sums) {
+  UNROLL
+  for (int i = 0; i < t->rows; i++) {
+    UNROLL
+    for (int j = 0; j < t->vectors; j++) {
+      vec_store_upto(t->out + tile_offset(t, t->out_pitch, i, j), sums[i * t->vectors + j],
+                     tile_width(t, j));
+    }
+  }
+}
+
+// With constant sizes the sums stay in registers, except for a long activation.
+INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
+  const int count = t->rows * t->vectors;
+  if (e->residual && e->residual_first) add_residual(e, t, sums);
+  if (e->activation.kind == ACTIVATION_CLAMP) {
+    UNROLL
+    for (int i = 0; i < count; i++)
+      sums[i] = vec_clamp(sums[i], e->activation.alpha, e->activation.beta);
+  } else if (e->activation.kind != ACTIVATION_NONE) {
+    _Alignas(vec) float spilled[MR * TILE_VECTORS > 16 ? MR * NR : 16 * LANES];
+    UNROLL
+    for (int i = 0; i < count; i++) vec_store(spilled + (int64_t)i * LANES, sums[i]);
+    ISA_NAME(activate)(&e->activation, spilled, spilled, (int64_t)count * LANES);
+    UNROLL
+    for (int i = 0; i < count; i++) sums[i] = vec_load(spilled + (int64_t)i * LANES);
+  }
+  if (e->residual && !e->residual_first) add_residual(e, t, sums);
+  store_tile(t, sums);
+}
+
+// The same for sizes known only at run time, with at most 16 or MR * TILE_VECTORS sums.
+void ISA_NAME(finish_ragged_tile)(const epilogue *e, const tile_target *t, vec *sums);

@@ -1,0 +1,145 @@
+// The contracts of the microkernels. Each has one source, compiled once for each instruction set.
+// Pitches, strides and offsets count floats. Operands may have any alignment unless stated. No
+// microkernel reads or writes outside its operands, allocates, locks or fails.
+#pragma once
+
+#include "ops/activation.h"
+
+// Upper bounds over all instruction sets.
+#define MAX_LANES 16
+#define MAX_TILE_ROWS 6
+
+// What happens to a sum on its way out: + bias, then the activation and the residual in either
+// order.
+typedef struct {
+  const float *bias;      // One for each column, padded to whole vectors; or NULL.
+  const float *residual;  // Or NULL.
+  int64_t residual_pitch;
+  bool residual_first;
+  activation activation;
+} epilogue;
+
+// C[m,n] = epilogue(sum over t < taps of A_t[m,k] * B_t[k,n]). A matrix product has one tap.
+// Sizes: 1 <= m <= mr, n >= 1, k >= 0, taps >= 1.
+// A_t:   row i starts at rows[t * mr + i] + a_start. Padding points at a row of zeros.
+// B:     panels of nr columns, each `b_depth` rows deep, of which rows b_start + t * k + [0, k) are
+//        used. The last panel is only as wide as whole vectors need, and zero beyond column n.
+// C:     rows c_pitch apart, overlapping neither A nor B.
+typedef struct {
+  int m, taps;
+  int64_t n, k;
+  const float *const *rows;
+  int64_t a_start;
+  const float *b;
+  int64_t b_depth, b_start;
+  float *c;
+  int64_t c_pitch;
+  bool accumulate;  // Starts from C instead of from the bias, so that the caller can block k.
+  bool finish;      // Applies the activation and the residual.
+  epilogue epilogue;
+  // Hints, in bytes. Rows of A are prefetched `a_ahead` further on, if that is not 0. For each
+  // panel, `next_b_bytes` are prefetched, from `next_b` for the first and one panel further for
+  // each next.
+  int64_t a_ahead, next_b_bytes;
+  uintptr_t next_b;
+} gemm_args;
+
+// Winograd's F(m x m, 3 x 3), for tile = m = 2 or 4, works on patches of (m + 2)^2 positions.
+typedef struct {
+  int tile;
+  int64_t channels;
+  const float *const *pixels;  // The patch, row-major. Padding points at a row of zeros.
+  float *transformed;          // Position p goes to p * position_stride, in whole vectors.
+  int64_t position_stride;
+} winograd_input_args;
+
+// One row of the transformed filters: `count` floats, whole vectors, for each of its positions.
+typedef struct {
+  int tile, row;
+  const float *filters;  // [9][count]
+  float *transformed;    // [tile + 2][count]
+  int64_t count;
+} winograd_filter_args;
+
+typedef struct {
+  int tile, rows, columns;  // Only rows x columns of the tile's pixels are written.
+  int64_t channels;
+  const float *products;  // As `transformed` above.
+  int64_t position_stride;
+  float *out;
+  int64_t out_pitch,
+      image_width;  // Pixel (y, x) is number y * image_width + x, in the residual too.
+  epilogue epilogue;
+} winograd_output_args;
+
+// One row of a depthwise convolution's output.
+typedef struct {
+  int64_t channels, in_width, out_width;
+  int64_t kernel_height, kernel_width, stride, dilation, pad_left;
+  int64_t first_tap_row, tap_rows;  // The filter's rows that fall inside the picture.
+  const float *in;                  // The first pixel of the input row under first_tap_row.
+  int64_t in_pitch, in_row_step;
+  const float *filters;  // [vectors of channels][kernel_height][kernel_width][lanes]
+  float *out;
+  int64_t out_pitch;
+  epilogue epilogue;
+} depthwise_args;
+
+// For each channel, the maximum or scale times the sum of rows x columns pixels.
+typedef struct {
+  bool is_max;
+  float scale;
+  int64_t channels, rows, columns, row_step, column_step;
+  const float *in;
+  float *out;
+} pool_args;
+
+typedef enum { MAP_ACTIVATION, MAP_ADD, MAP_SUB, MAP_MUL, MAP_DIV, MAP_PRELU } map_kind;
+
+// out = a (kind) b, or activation(a), on rows x length elements. Steps between elements are free,
+// but only 0 and 1 are fast.
+typedef struct {
+  map_kind kind;
+  activation activation;
+  int64_t rows, length;
+  const float *a, *b;
+  float *out;
+  int64_t a_step, b_step, out_step, a_pitch, b_pitch, out_pitch;
+} map_args;
+
+// out = softmax(scale * in + mask), in place if need be. The length is at least 1.
+typedef struct {
+  int64_t length;
+  const float *in, *mask;  // The mask may be NULL.
+  float *out;
+  float scale;
+  bool zero_nan_rows;
+} softmax_args;
+
+typedef struct {
+  int64_t length;
+  const float *in, *scale, *shift;  // The shift may be NULL.
+  float *out;
+  float epsilon;
+} layer_norm_args;
+
+typedef struct {
+  const char *name;
+  int lanes, mr, nr;
+  void (*gemm)(const gemm_args *);
+  void (*winograd_input)(const winograd_input_args *);
+  void (*winograd_filter)(const winograd_filter_args *);
+  void (*winograd_output)(const winograd_output_args *);
+  void (*depthwise)(const depthwise_args *);
+  void (*pool)(const pool_args *);
+  void (*map)(const map_args *);
+  void (*softmax)(const softmax_args *);
+  void (*layer_norm)(const layer_norm_args *);
+  void (*widen_halves)(const uint16_t *in, float *out, int64_t count);
+  void (*narrow_to_halves)(const float *in, uint16_t *out, int64_t count);
+  // out[j * out_pitch + i] = in[i * in_pitch + j], for i < rows and j < columns.
+  void (*transpose)(const float *in, int64_t in_pitch, int64_t rows, int64_t columns, float *out,
+                    int64_t out_pitch);
+} microkernels;
+
+extern const microkernels microkernels_avx512, microkernels_avx2, microkernels_portable;

@@ -1,0 +1,67 @@
+// Functions of vectors, as short polynomials fitted for least maximum error. All pass NaN on.
+#pragma once
+
+#include "backends/cpu/kernels/vec.h"
+
+typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec vec_clamp(vec x, float low, float high) {
+  return vec_min(vec_set(high), vec_max(vec_set(low), x));
+}
+
+INLINE vec vec_abs(vec x) { return (vec)((vec_bits)x & 0x7fffffffU); }
+
+// For -88 <= x <= 89. The relative error is under 3e-7; it gives 0 at -88 and infinity at 89.
+INLINE vec vec_exp_in_range(vec x) {
+  // Adding 1.5 * 2^23 rounds to a whole number, which with 127 lands in the low bits as an
+  // exponent.
+  const float rounder = 12582912.0F + 127;
+  vec shifted = vec_fma(x, vec_set(1.44269504F), vec_set(rounder)), n = shifted - rounder;
+  vec r = vec_fma(n, vec_set(2.12194440e-4F), vec_fma(n, vec_set(-0.693359375F), x));
+  vec p = vec_fma(r, vec_set(0.00829031324F), vec_set(0.0418979856F));
+  p = vec_fma(p, r, vec_set(0.166676366F));
+  p = vec_fma(p, r, vec_set(0.499991491F));
+  p = vec_fma(p, r, vec_set(0.999999707F));
+  return vec_fma(p, r, vec_set(1)) * (vec)((vec_bits)shifted << 23);
+}
+
+// x / (1 + exp(-gate))
+INLINE vec vec_gated(vec x, vec gate) {
+  return x / (1.0F + vec_exp_in_range(vec_clamp(-gate, -88, 89)));
+}
+
+INLINE vec vec_tanh(vec x) {
+  vec square = x * x;  // Near zero the series keeps the relative error small.
+  vec series = vec_fma(square, vec_set(-17.0F / 315), vec_set(2.0F / 15));
+  series = vec_fma(vec_fma(series, square, vec_set(-1.0F / 3)), square * x, x);
+  return vec_if_less(square, vec_set(0.04F), series, vec_gated(vec_set(2), x + x) - 1.0F);
+}
+
+// max(x, 0) - |x| * P(X > |x|), with the tail's logarithm as a polynomial. Within 2e-7 absolute.
+INLINE vec vec_gelu(vec x) {
+  vec a = vec_min(vec_set(6), vec_abs(x));
+  vec p = vec_fma(a, vec_set(1.8419357e-05F), vec_set(-0.000492836635F));
+  p = vec_fma(p, a, vec_set(0.00546593475F));
+  p = vec_fma(p, a, vec_set(-0.036809732F));
+  p = vec_fma(p, a, vec_set(-0.318155822F));
+  p = vec_fma(p, a, vec_set(-0.797900906F));
+  vec tail = vec_exp_in_range(vec_fma(p, a, vec_set(-0.693147181F)));
+  return vec_fma(-a, tail, vec_max(vec_zero(), x));
+}
+
+INLINE vec vec_activate(activation_kind kind, float alpha, float beta, vec x) {
+  switch (kind) {
+    case ACTIVATION_CLAMP: return vec_clamp(x, alpha, beta);
+    case ACTIVATION_LEAKY: return vec_if_less(x, vec_zero(), x * alpha, x);
+    case ACTIVATION_SIGMOID: return vec_gated(vec_set(1), x);
+    case ACTIVATION_SILU: return vec_gated(x, x);
+    case ACTIVATION_HARD_SIGMOID: return vec_clamp(vec_fma(x, vec_set(alpha), vec_set(beta)), 0, 1);
+    case ACTIVATION_HARD_SWISH:
+      return x * vec_clamp(vec_fma(x, vec_set(1.0F / 6), vec_set(0.5F)), 0, 1);
+    case ACTIVATION_TANH: return vec_tanh(x);
+    case ACTIVATION_GELU: return vec_gelu(x);
+    case ACTIVATION_GELU_TANH:
+      return vec_gated(x, x * vec_fma(x * x, vec_set(0.0713548163F), vec_set(1.59576912F)));
+    default: return x;
+  }
+}

@@ -1,0 +1,84 @@
+// A matrix product with constant weights.
+#include "backends/cpu/panels.h"
+#include "backends/cpu/product.h"
+#include "ops/fused.h"
+#include "ops/ops.h"
+
+static const tensor *weights_of(const node *n) { return &n->in[1]->constant->tensor; }
+
+static bool matmul_accepts(const node *n) {
+  return (n->op == &op_matmul || n->op == &op_fused_matmul) && is_float32_node(n) &&
+         n->in[1]->constant && input_rank(n, 1) == 2 && tensor_count(weights_of(n)) &&
+         (!node_input(n, FUSED_BIAS) || n->in[FUSED_BIAS]->constant);
+}
+
+static product_size size_of(const tensor *in) {
+  return (product_size){1, tensor_span(in, 0, in->rank - 1), in[1].shape[1], in[1].shape[0], 1};
+}
+
+static int matmul_tactics(const layer *l, const tensor *in, const tensor *out, tactic *list) {
+  product_size size = size_of(in);
+  return product_tactics(l, &size, "gemm", list);
+}
+
+// The panels come first, then the bias.
+static int64_t panel_floats(const layer *l) {
+  const tensor *w = weights_of(l->node);
+  return w->shape[0] * padded_columns(microkernels_of(l), w->shape[1]);
+}
+
+static size_t matmul_packed_bytes(const layer *l) {
+  int64_t bias = padded_columns(microkernels_of(l), weights_of(l->node)->shape[1]);
+  return (size_t)(panel_floats(l) + bias) * sizeof(float);
+}
+
+static ingot_status matmul_pack(const layer *l, void *packed, block *spare) {
+  tensor w;
+  PASS(constant_borrow_strided(l->node->in[1]->constant, spare, &w));
+  pack_panels(microkernels_of(l),
+              &(matrix_source){w.data, 1, w.shape[0], w.shape[1], 0, w.strides[0], w.strides[1]},
+              packed);
+  return pack_bias(l, 1, w.shape[1], spare, (float *)packed + panel_floats(l));
+}
+
+static void matmul_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
+                           layout *out_layouts) {
+  in_layouts[0] = out_layouts[0] = layout_row_major(LAYOUT_PITCHED);
+  if (node_input(l->node, FUSED_RESIDUAL)) in_layouts[FUSED_RESIDUAL] = out_layouts[0];
+}
+
+static ingot_status matmul_bind(step *s, arena *memory) {
+  product_plan *p = s->params = ARENA_NEW(memory, product_plan, 1);
+  NEED_MEMORY(p);
+  product_size size = size_of(s->in);
+  *p = product_plan_for(&s->layer, &size);
+  s->scratch_bytes = product_table_bytes(p);
+  return INGOT_OK;
+}
+
+static void matmul_task(const step *s, int64_t index, void *scratch) {
+  const microkernels *mk = microkernels_of(&s->layer);
+  const float *weights = s->layer.packed;
+  int axis = s->out->rank - 1;
+  int64_t pitch = lane_pitch(s->in, axis);
+  product_task t = product_task_at(s->params, mk, index);
+  product_list_rows(scratch, (const float *)s->in->data + t.first_row * pitch, pitch, t.rows);
+  product_run(s->params, mk, &t,
+              &(product_operands){scratch, pitch, weights, s->out->data, lane_pitch(s->out, axis),
+                                  step_epilogue(s, weights + panel_floats(&s->layer), axis)});
+}
+
+static ingot_status matmul_run(const step *s, const run_env *env) {
+  run_tasks(s, env, matmul_task, product_task_count(s->params));
+  return INGOT_OK;
+}
+
+const kernel matmul_kernel = {"matmul",
+                              matmul_accepts,
+                              matmul_tactics,
+                              .packed_inputs = INPUT_BIT(1) | INPUT_BIT(FUSED_BIAS),
+                              .packed_bytes = matmul_packed_bytes,
+                              .pack = matmul_pack,
+                              .layouts = matmul_layouts,
+                              .bind = matmul_bind,
+                              .run = matmul_run};

@@ -1,0 +1,85 @@
+#include "backends/cpu/processor.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+// The builtin also checks that the system saves these registers.
+static bool has_avx2(void) {
+  unsigned a, b, c, d;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+}
+
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+}
+
+static void read_name(char *name, size_t size) {
+  unsigned words[13] = {0};
+  for (unsigned *w = words, leaf = 0x80000002; leaf <= 0x80000004; leaf++, w += 4)
+    __get_cpuid(leaf, &w[0], &w[1], &w[2], &w[3]);
+  const char *text = (const char *)words + strspn((const char *)words, " ");
+  int length = (int)strcspn(text, "\t\n");
+  while (length && text[length - 1] == ' ') length--;
+  snprintf(name, size, "%.*s", length, text);
+}
+#else
+static void read_name(char *name, size_t size) { snprintf(name, size, "generic"); }
+#endif
+
+static bool always(void) { return true; }
+
+const instruction_set instruction_sets[] = {
+#ifdef __x86_64__
+    {&microkernels_avx512, has_avx512},
+    {&microkernels_avx2, has_avx2},
+#endif
+    {&microkernels_portable, always},
+    {0},
+};
+
+static ingot_status choose_kernels(processor *p) {
+  const instruction_set *set = instruction_sets;
+  const char *cap = getenv("INGOT_CPU_ISA");
+  while (cap && *cap && set->kernels && strcasecmp(set->kernels->name, cap) != 0) set++;
+  if (!set->kernels) {
+    char names[128] = "";
+    for (set = instruction_sets; set->kernels; set++)
+      snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", *names ? ", " : "",
+               set->kernels->name);
+    return fail(INGOT_INVALID_ARGUMENT, "INGOT_CPU_ISA is '%s'; unset it, or choose from %s", cap,
+                names);
+  }
+  while (!set->is_supported()) set++;
+  p->kernels = set->kernels;
+  return INGOT_OK;
+}
+
+// From the kernel's description, in which entry 0 is the data cache and 2 the second level.
+static int64_t cache_bytes(int entry, int64_t otherwise) {
+  char path[64], line[32] = "";
+  snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", entry);
+  FILE *file = fopen(path, "re");
+  if (file && !fgets(line, sizeof line, file)) line[0] = '\0';
+  if (file) fclose(file);
+  int64_t bytes = strtoll(line, NULL, 10) * 1024;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (bytes <= 0) bytes = sysconf(entry ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL1_DCACHE_SIZE);
+#endif
+  // Emulators report made-up sizes, and a very large cache is shared between cores.
+  return bytes > 0 ? clamp_i64(bytes, otherwise / 2, otherwise * 4) : otherwise;
+}
+
+ingot_status processor_detect(processor *p) {
+  read_name(p->name, sizeof p->name);
+  p->l1_bytes = cache_bytes(0, 32 << 10);
+  p->l2_bytes = cache_bytes(2, 512 << 10);
+  return choose_kernels(p);
+}

@@ -1,0 +1,20 @@
+// What the processor can do.
+#pragma once
+
+#include "backends/cpu/kernels/microkernels.h"
+
+typedef struct {
+  const microkernels *kernels;
+  bool (*is_supported)(void);
+} instruction_set;
+
+// Best first, ending with a zeroed row.
+extern const instruction_set instruction_sets[];
+
+typedef struct {
+  char name[64];
+  const microkernels *kernels;  // The best that it supports and INGOT_CPU_ISA allows.
+  int64_t l1_bytes, l2_bytes;   // Of one core.
+} processor;
+
+ingot_status processor_detect(processor *p);

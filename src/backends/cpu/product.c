@@ -1,0 +1,202 @@
+#include "backends/cpu/product.h"
+
+#include <stdio.h>
+
+// A tactic's knobs.
+enum { SPLIT, DEPTH, WIDTH };
+enum { SPLIT_AUTO, SPLIT_ROWS, SPLIT_COLUMNS };
+enum { DEPTH_AUTO, DEPTH_SHALLOW, DEPTH_DEEP };
+enum { WIDTH_AUTO, WIDTH_OTHER };
+
+// In multiply-adds: a smaller task takes no longer than handing it to another core.
+static const double min_task_work = 100e3;
+
+static int64_t l2_floats(const layer *l) {
+  return processor_of(l)->l2_bytes / (int64_t)sizeof(float);
+}
+
+static bool weights_fit_cache(const layer *l, const product_size *s) {
+  return (double)s->n * (double)s->k * (double)s->taps <= (double)l2_floats(l) / 4;
+}
+
+// Each thread reads all of whichever operand is not split, so split the larger one.
+static bool prefers_columns(const layer *l, const product_size *s) {
+  return !weights_fit_cache(l, s) && (double)s->n * (double)s->taps > (double)s->m;
+}
+
+static int add_tactic(tactic *list, const char *prefix, const char *name, int split, int depth,
+                      int width) {
+  *list = (tactic){.knobs = {split, depth, width}};
+  snprintf(list->name, sizeof list->name, "%s%s", prefix, name);
+  return 1;
+}
+
+int product_tactics(const layer *l, const product_size *size, const char *prefix, tactic *list) {
+  int count = add_tactic(list, prefix, "", SPLIT_AUTO, DEPTH_AUTO, WIDTH_AUTO);
+  bool has_panels = size->n > microkernels_of(l)->nr;
+  if (has_panels)
+    count += add_tactic(list + count, prefix, "-reblocked", SPLIT_AUTO, DEPTH_AUTO, WIDTH_OTHER);
+  if (has_panels && l->device->threads > 1)
+    count += prefers_columns(l, size)
+                 ? add_tactic(list + count, prefix, "-by-rows", SPLIT_ROWS, DEPTH_AUTO, WIDTH_AUTO)
+                 : add_tactic(list + count, prefix, "-by-columns", SPLIT_COLUMNS, DEPTH_AUTO,
+                              WIDTH_AUTO);
+  if (!weights_fit_cache(l, size)) {
+    count += add_tactic(list + count, prefix, "-shallow", SPLIT_AUTO, DEPTH_SHALLOW, WIDTH_AUTO);
+    count += add_tactic(list + count, prefix, "-deep", SPLIT_AUTO, DEPTH_DEEP, WIDTH_AUTO);
+  }
+  return count;
+}
+
+// The size of the equal parts, each at most `limit` and a multiple of `unit`, that make up `total`.
+static int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
+  return round_up(ceil_div(total, ceil_div(total, max_i64(limit, unit))), unit);
+}
+
+static void choose_blocks(const layer *l, product_plan *p) {
+  const microkernels *mk = microkernels_of(l);
+  const product_size *s = &p->size;
+  const int *knobs = l->tactic.knobs;
+  p->prefetch_weights = !weights_fit_cache(l, s);
+  int64_t depth = p->prefetch_weights ? clamp_i64(l2_floats(l) / 256, 256, 1024) : s->taps * s->k;
+  if (p->prefetch_weights && knobs[DEPTH])
+    depth = knobs[DEPTH] == DEPTH_DEEP ? depth * 2 : depth / 2;
+  p->block_k = s->k <= depth * 5 / 4 ? s->k : even_part(s->k, depth, 16);
+  p->block_taps = p->block_k < s->k ? 1 : even_part(s->taps, depth * 5 / 4 / s->k, 1);
+
+  // Either a tile of rows stays in the L1 cache while weights stream past it, or one panel of
+  // weights stays while the rows stream.
+  int64_t panel = p->block_taps * p->block_k * mk->nr;
+  bool one_panel = p->prefetch_weights != (knobs[WIDTH] == WIDTH_OTHER);
+  int64_t panels =
+      p->prefetch_weights ? max_i64(2, l2_floats(l) / 4 / panel) : ceil_div(s->n, mk->nr);
+  p->block_columns = (one_panel ? 1 : panels) * mk->nr;
+}
+
+static void choose_tasks(const layer *l, product_plan *p) {
+  enum { TASKS_PER_THREAD = 4, MAX_ROWS = 384 };
+  const microkernels *mk = microkernels_of(l);
+  const product_size *s = &p->size;
+  int64_t tiles = ceil_div(s->m, mk->mr), panels = ceil_div(s->n, mk->nr);
+  double work = (double)max_i64(s->m, mk->mr) * (double)s->n * (double)s->k * (double)s->taps;
+  int64_t threads = ceil_div(l->device->threads, s->repeats),
+          most = threads > 1 ? threads * TASKS_PER_THREAD : 1;
+  int64_t worthwhile =
+      work > min_task_work * (double)most ? most : max_i64(1, (int64_t)(work / min_task_work));
+  threads = min_i64(threads, worthwhile);
+
+  // Neighbouring taps read the same pixels, so they take less room than their number suggests.
+  int64_t row_floats = p->block_k * ceil_div(p->block_taps, 2);
+  int64_t row_limit = p->prefetch_weights ? l2_floats(l) * 5 / 8 / row_floats
+                                          : l2_floats(l) / 8 / (row_floats + s->n);
+  p->row_blocks = ceil_div(tiles, clamp_i64(row_limit, 4 * (int64_t)mk->mr, MAX_ROWS) / mk->mr);
+
+  int split = l->tactic.knobs[SPLIT];
+  bool by_columns = split ? split == SPLIT_COLUMNS : prefers_columns(l, s);
+  p->column_ranges = by_columns || tiles < threads ? min_i64(panels, threads) : 1;
+  // Few panels may not divide evenly among the threads.
+  if (p->column_ranges > 1 && tiles >= 4 * threads &&
+      round_up(panels, p->column_ranges) * 8 > panels * 9)
+    p->column_ranges = 1;
+  int64_t row_threads = ceil_div(threads, p->column_ranges);
+  if (!p->prefetch_weights)
+    p->row_blocks =
+        max_i64(p->row_blocks, worthwhile / p->column_ranges / row_threads * row_threads);
+  p->row_blocks = min_i64(tiles, round_up(p->row_blocks, row_threads));
+  p->max_rows = ceil_div(tiles, p->row_blocks) * mk->mr;
+}
+
+product_plan product_plan_for(const layer *l, const product_size *size) {
+  product_plan p = {*size};
+  choose_blocks(l, &p);
+  choose_tasks(l, &p);
+  return p;
+}
+
+product_task product_task_at(const product_plan *p, const microkernels *mk, int64_t index) {
+  int64_t row_block = index % p->row_blocks, range = index / p->row_blocks % p->column_ranges;
+  int64_t tiles = ceil_div(p->size.m, mk->mr), panels = ceil_div(p->size.n, mk->nr);
+  product_task t = {index / p->row_blocks / p->column_ranges};
+  t.first_row = share_start(tiles, p->row_blocks, row_block) * mk->mr;
+  t.rows =
+      min_i64(p->size.m, share_start(tiles, p->row_blocks, row_block + 1) * mk->mr) - t.first_row;
+  t.first_column = share_start(panels, p->column_ranges, range) * mk->nr;
+  t.columns = min_i64(p->size.n, share_start(panels, p->column_ranges, range + 1) * mk->nr) -
+              t.first_column;
+  return t;
+}
+
+void product_list_rows(const float **table, const float *first, int64_t pitch, int64_t count) {
+  for (int64_t i = 0; i < count; i++) table[i] = first + i * pitch;
+}
+
+// Where a block of the weights begins: its first tap, its first k within those, its first column.
+typedef struct {
+  int64_t tap, k, column;
+} block_start;
+
+// After the last block comes the first again, which the thread's next task is likely to need.
+static block_start block_after(const product_plan *p, const product_task *t, block_start at) {
+  if ((at.column += p->block_columns) < t->first_column + t->columns) return at;
+  at.column = t->first_column;
+  if ((at.k += p->block_k) < p->size.k) return at;
+  at.k = 0;
+  if ((at.tap += p->block_taps) >= p->size.taps) at.tap = 0;
+  return at;
+}
+
+static void run_block(const product_plan *p, const microkernels *mk, const product_task *t,
+                      const product_operands *o, block_start at, block_start next) {
+  const product_size *s = &p->size;
+  const int64_t depth = s->taps * s->k, tiles = ceil_div(t->rows, mk->mr);
+  gemm_args g = {.taps = (int)min_i64(p->block_taps, s->taps - at.tap),
+                 .n = min_i64(p->block_columns, t->first_column + t->columns - at.column),
+                 .k = min_i64(p->block_k, s->k - at.k),
+                 .a_start = at.k,
+                 .b = o->weights + at.column * depth,
+                 .b_depth = depth,
+                 .b_start = at.tap * s->k + at.k,
+                 .c_pitch = o->out_pitch,
+                 .accumulate = at.tap || at.k};
+  g.finish = g.b_start + g.taps * g.k == depth;
+  if (at.column == t->first_column)
+    g.a_ahead = o->row_distance * 2 * mk->mr * (int64_t)sizeof(float);
+  if (p->prefetch_weights) {
+    g.next_b =
+        (uintptr_t)o->weights +
+        (uintptr_t)(next.column * depth + (next.tap * s->k + next.k) * mk->nr) * sizeof(float);
+    g.next_b_bytes = ceil_div(p->block_taps * p->block_k * mk->nr * (int64_t)sizeof(float), tiles);
+  }
+  for (int64_t done = 0; done < t->rows; done += mk->mr, g.next_b += (uintptr_t)g.next_b_bytes) {
+    int64_t row = t->first_row + done;
+    g.m = (int)min_i64(mk->mr, t->rows - done);
+    g.rows = o->table + done * s->taps + at.tap * mk->mr;
+    g.c = o->out + row * o->out_pitch + at.column;
+    g.epilogue = epilogue_at(o->epilogue, row, at.column);
+    mk->gemm(&g);
+  }
+}
+
+void product_run(const product_plan *p, const microkernels *mk, const product_task *t,
+                 const product_operands *o) {
+  block_start at = {0, 0, t->first_column};
+  do {
+    block_start next = block_after(p, t, at);
+    run_block(p, mk, t, o, at, next);
+    at = next;
+  } while (at.tap || at.k || at.column != t->first_column);
+}
+
+void multiply_small(const microkernels *mk, gemm_args g, const float *a, int64_t a_pitch,
+                    int64_t rows) {
+  const float *table[MAX_TILE_ROWS];
+  float *out = g.c;
+  g.taps = 1;
+  g.rows = table;
+  for (int64_t row = 0; row < rows; row += mk->mr, g.next_b += (uintptr_t)g.next_b_bytes) {
+    g.m = (int)min_i64(mk->mr, rows - row);
+    product_list_rows(table, a + row * a_pitch, a_pitch, g.m);
+    g.c = out + row * g.c_pitch;
+    mk->gemm(&g);
+  }
+}

@@ -1,0 +1,57 @@
+// The loops around the GEMM microkernel, which convolutions and matrix products share.
+#pragma once
+
+#include "backends/cpu/cpu.h"
+
+// `repeats` independent products of m rows by n columns, each a sum over taps * k.
+typedef struct {
+  int64_t repeats, m, n, k, taps;
+} product_size;
+
+// A task is a block of rows and a range of columns. It goes through blocks of the depth, and within
+// each through blocks of columns, so that the rows and the weights of a block stay in the L2 cache.
+typedef struct {
+  product_size size;
+  int64_t row_blocks, column_ranges;
+  int64_t block_taps, block_k, block_columns;
+  int64_t max_rows;  // Of a task; a multiple of the microkernel's height.
+  bool prefetch_weights;
+} product_plan;
+
+// Adds the ways of blocking that are worth timing, named after `prefix`; returns how many.
+int product_tactics(const layer *l, const product_size *size, const char *prefix, tactic *list);
+product_plan product_plan_for(const layer *l, const product_size *size);
+
+static inline int64_t product_task_count(const product_plan *p) {
+  return p->size.repeats * p->row_blocks * p->column_ranges;
+}
+
+// The bytes of one task's table of row pointers.
+static inline size_t product_table_bytes(const product_plan *p) {
+  return (size_t)round_up(p->max_rows * p->size.taps * (int64_t)sizeof(float *), CACHE_LINE);
+}
+
+typedef struct {
+  int64_t repeat, first_row, rows, first_column, columns;
+} product_task;
+
+product_task product_task_at(const product_plan *p, const microkernels *mk, int64_t index);
+
+// Pointers are to row 0 and column 0 of the task's product.
+typedef struct {
+  const float *const *table;  // The task's rows, as [tile][tap][mr].
+  int64_t row_distance;  // In floats from one row of A to the next, if it is worth prefetching.
+  const float *weights;
+  float *out;
+  int64_t out_pitch;
+  epilogue epilogue;
+} product_operands;
+
+// Fills a table for one tap, whose rows lie `pitch` apart.
+void product_list_rows(const float **table, const float *first, int64_t pitch, int64_t count);
+void product_run(const product_plan *p, const microkernels *mk, const product_task *t,
+                 const product_operands *o);
+
+// out = a x b for matrices that are in cache; `b` is packed.
+void multiply_small(const microkernels *mk, gemm_args g, const float *a, int64_t a_pitch,
+                    int64_t rows);

@@ -1,0 +1,232 @@
+// Turns a segment's layers into steps for concrete shapes.
+#include "runtime/binder.h"
+
+#include "base/log.h"
+#include "graph/infer.h"
+
+// Room for one layer's operands: its inputs, then its outputs.
+typedef struct {
+  fact *facts;
+  tensor_type *types;
+  tensor *tensors;
+  placement *places;
+  layout *layouts;
+} operands;
+
+static const value *operand_of(const node *n, int index) {
+  return index < n->in_count ? n->in[index] : n->out[index - n->in_count];
+}
+
+// With their strides, and with data only where the contents are known.
+static void gather_operands(const binder *b, const node *n, const operands *room) {
+  for (int i = 0; i < n->in_count + n->out_count; i++) {
+    const value *v = operand_of(n, i);
+    room->places[i] = v ? *placement_of(b, v) : (placement){0};
+    tensor *t = &room->tensors[i];
+    *t = room->places[i].tensor;
+    if (i < n->in_count && n->op->shape_inputs & INPUT_BIT(i) && v)
+      *t = tensor_dense(t->dtype, t->rank, t->shape, room->places[i].contents);
+  }
+}
+
+static bool has_elements(const tensor *tensors, int count) {
+  for (int i = 0; i < count; i++)
+    if (tensors[i].dtype && tensor_count(&tensors[i])) return true;
+  return false;
+}
+
+static ingot_status compute_on_host(binder *b, const node *n, const operands *room) {
+  for (int i = 0; i < n->out_count; i++) {
+    if (!n->out[i]) continue;
+    placement *at = placement_of(b, n->out[i]);
+    NEED_MEMORY(at->tensor.data = arena_alloc(b->memory, tensor_bytes(&at->tensor), 1));
+    at->contents = at->tensor.data;
+    at->placed = true;
+  }
+  gather_operands(b, n, room);
+  tensor *out = room->tensors + n->in_count;
+  return has_elements(out, n->out_count) ? n->op->reference(n, room->tensors, out) : INGOT_OK;
+}
+
+static ingot_status infer_layer(binder *b, const program_layer *l, const operands *room) {
+  const node *n = l->layer.node;
+  for (int i = 0; i < n->in_count; i++) {
+    const placement *at = n->in[i] ? placement_of(b, n->in[i]) : &(placement){0};
+    // Only shape inputs were captured for this segment; other contents may be an old capture's.
+    bool is_fresh = !at->storage || n->op->shape_inputs & INPUT_BIT(i);
+    room->facts[i] = (fact){type_of_tensor(&at->tensor), is_fresh ? at->contents : NULL};
+  }
+  PASS(node_infer_types(n, room->facts, room->types));
+  for (int i = 0; i < n->out_count; i++) {
+    if (!n->out[i]) continue;
+    if (!type_is_known(&room->types[i]))
+      return fail(INGOT_UNSUPPORTED, "Ingot cannot work out the shape of its result");
+    *placement_of(b, n->out[i]) = (placement){type_tensor(&room->types[i], NULL)};
+  }
+  return l->role == ROLE_HOST ? compute_on_host(b, n, room) : INGOT_OK;
+}
+
+static void keep_alive(const binder *b, const placement *at, int until_step) {
+  storage *s = at->storage;
+  if (s && s->slot == arena_slot(b->plan->program, b->index) && s->last_step < until_step)
+    s->last_step = until_step;
+}
+
+static ingot_status add_step(binder *b, const layer *l, const placement *places, int in_count,
+                             int out_count) {
+  step_link *link = ARENA_NEW(b->memory, step_link, 1);
+  tensor *tensors = ARENA_NEW(b->memory, tensor, in_count + out_count);
+  pointer_fixup *fixups = ARENA_NEW(b->memory, pointer_fixup, in_count + out_count);
+  NEED_MEMORY(link && tensors && fixups);
+  for (int i = 0; i < in_count + out_count; i++) tensors[i] = places[i].tensor;
+  if (!has_elements(tensors + in_count, out_count)) return INGOT_OK;
+
+  for (int i = 0; i < in_count + out_count; i++) {
+    if (!places[i].storage) continue;
+    keep_alive(b, &places[i], b->step_count);
+    // An empty view's offset may lie outside its storage.
+    int64_t offset = tensor_count(&tensors[i]) ? places[i].offset : 0;
+    fixups[i] = (pointer_fixup){&tensors[i].data, places[i].storage, offset, b->segment->fixups};
+    b->segment->fixups = &fixups[i];
+  }
+  *link = (step_link){{*l, tensors, tensors + in_count}, b->layer_index};
+  if (l->kernel->bind) PASS(l->kernel->bind(&link->step, b->memory));
+  if (link->step.scratch_bytes > b->segment->scratch_bytes)
+    b->segment->scratch_bytes = link->step.scratch_bytes;
+  *b->next_step = link;
+  b->next_step = &link->next;
+  b->step_count++;
+  return INGOT_OK;
+}
+
+static ingot_status add_copy(binder *b, const node *n, const placement *from, const placement *to) {
+  if (same_place(from, to)) return INGOT_OK;
+  const device *d = b->plan->program->device;
+  return add_step(b, &(layer){n, d, d->backend->copy}, (placement[]){*from, *to}, 1, 1);
+}
+
+// Points `at` to a copy that fits the layout, unless it fits already.
+static ingot_status conform(binder *b, const node *n, const layout *l, placement *at) {
+  if (layout_fits(l, &at->tensor)) return INGOT_OK;
+  placement original = *at;
+  PASS(place_fresh(b, l, at));
+  return add_copy(b, n, &original, at);
+}
+
+static ingot_status bind_kernel(binder *b, const layer *l, const operands *room) {
+  const node *n = l->node;
+  gather_operands(b, n, room);
+  const tensor *out = room->tensors + n->in_count;
+  if (n->op->flops) b->segment->flops += n->op->flops(n, room->tensors, out);
+  for (int i = 0; i < n->in_count + n->out_count; i++)
+    room->layouts[i] = layout_row_major(LAYOUT_DENSE);
+  if (l->kernel->layouts)
+    l->kernel->layouts(l, room->tensors, out, room->layouts, room->layouts + n->in_count);
+  for (int i = 0; i < n->in_count; i++) {
+    if (!n->in[i] || l->kernel->packed_inputs & INPUT_BIT(i)) continue;
+    if (n->op->shape_inputs & INPUT_BIT(i)) room->places[i] = (placement){room->tensors[i]};
+    PASS(conform(b, n, &room->layouts[i], &room->places[i]));
+  }
+  for (int i = n->in_count; i < n->in_count + n->out_count; i++) {
+    const value *v = operand_of(n, i);
+    if (!v) continue;
+    PASS(place_result(b, v, &room->layouts[i]));
+    room->places[i] = *placement_of(b, v);
+  }
+  return add_step(b, l, room->places, n->in_count, n->out_count);
+}
+
+static ingot_status bind_view(binder *b, const node *n, const operands *room) {
+  gather_operands(b, n, room);
+  placement *whole = &room->places[0];
+  for (int i = 0; i < n->out_count; i++) {
+    if (!n->out[i]) continue;
+    placement *at = placement_of(b, n->out[i]);
+    int64_t offset = 0;
+    if (tensor_count(&at->tensor) && !n->op->view(n, room->tensors, i, &at->tensor, &offset)) {
+      layout dense = layout_row_major(LAYOUT_DENSE);
+      PASS(conform(b, n, &dense, whole));
+      room->tensors[0] = whole->tensor;
+      n->op->view(n, room->tensors, i, &at->tensor, &offset);
+    }
+    offset *= (int64_t)ingot_dtype_size(at->tensor.dtype);
+    *at = (placement){at->tensor, whole->storage, whole->offset + offset, .placed = true};
+    at->tensor.data = whole->storage ? NULL : (char *)whole->tensor.data + offset;
+  }
+  return INGOT_OK;
+}
+
+static ingot_status bind_join(binder *b, const node *n) {
+  const tensor *largest = &placement_of(b, n->in[0])->tensor;
+  for (int i = 1; i < n->in_count; i++) {
+    const tensor *t = &placement_of(b, n->in[i])->tensor;
+    if (tensor_count(t) > tensor_count(largest)) largest = t;
+  }
+  layout preferred = layout_like(largest), l = join_layout(n, &preferred);
+  PASS(place_result(b, n->out[0], &l));
+  int64_t start = 0;
+  for (int i = 0, axis = join_axis(b, n); i < n->in_count; i++) {
+    placement part = joined_part(b, n, i, start);
+    PASS(add_copy(b, n, placement_of(b, n->in[i]), &part));
+    start += part.tensor.shape[axis];
+  }
+  return INGOT_OK;
+}
+
+static ingot_status bind_layer(binder *b, const program_layer *l, const operands *room) {
+  const node *n = l->layer.node;
+  if (l->role == ROLE_KERNEL) PASS(bind_kernel(b, &l->layer, room));
+  if (l->role == ROLE_VIEW) PASS(bind_view(b, n, room));
+  if (l->role == ROLE_JOIN) PASS(bind_join(b, n));
+  for (int i = 0; i < n->out_count; i++)
+    if (n->out[i] && b->plan->program->values[n->out[i]->id].last_segment > b->index)
+      keep_alive(b, placement_of(b, n->out[i]), INT32_MAX);
+  return INGOT_OK;
+}
+
+static ingot_status copy_outputs(binder *b) {
+  const node *sink = b->plan->program->graph->sink;
+  b->layer_index = -1;
+  for (int i = 0; i < sink->in_count; i++) {
+    if (program_segment_of(b->plan->program, sink->in[i]) != b->index) continue;
+    const placement *result = placement_of(b, sink->in[i]);
+    placement output = *result;
+    PASS(place_in_output(b, i, &output));
+    PASS(add_copy(b, sink, result, &output));
+  }
+  return INGOT_OK;
+}
+
+static ingot_status bind_layers(binder *b, arena *scratch) {
+  const program *p = b->plan->program;
+  int count = p->max_operands;
+  operands room = {ARENA_NEW(scratch, fact, count), ARENA_NEW(scratch, tensor_type, count),
+                   ARENA_NEW(scratch, tensor, count), ARENA_NEW(scratch, placement, count),
+                   ARENA_NEW(scratch, layout, count)};
+  b->output_taken = ARENA_NEW(scratch, bool, p->graph->sink->in_count);
+  NEED_MEMORY(room.facts && room.types && room.tensors && room.places && room.layouts &&
+              b->output_taken);
+  // All shapes come first, as a layer may write into a later Concat's memory.
+  const segment *s = &p->segments[b->index];
+  for (int i = s->first_layer; i < s->end_layer; i++)
+    TRY(infer_layer(b, &p->layers[i], &room), NODE_FORMAT, NODE_ARGS(p->layers[i].layer.node));
+  for (b->layer_index = s->first_layer; b->layer_index < s->end_layer; b->layer_index++) {
+    const program_layer *l = &p->layers[b->layer_index];
+    TRY(bind_layer(b, l, &room), NODE_FORMAT, NODE_ARGS(l->layer.node));
+  }
+  return copy_outputs(b);
+}
+
+ingot_status bind_segment(plan *p, int index) {
+  bound_segment *s = &p->segments[index];
+  binder b = {p, index, s, &s->memory, .next_step = &s->steps};
+  b.next_storage = &b.first_storage;
+  arena scratch = {0};
+  ingot_status status = bind_layers(&b, &scratch);
+  arena_free(&scratch);
+  PASS(status);
+  s->arena_bytes = memory_plan(b.first_storage);
+  s->scratch_bytes = (size_t)round_up((int64_t)s->scratch_bytes, CACHE_LINE);
+  log_message(INGOT_LOG_DEBUG, "bound %d steps over %zu KiB", b.step_count, s->arena_bytes >> 10);
+  return INGOT_OK;
+}

@@ -1,0 +1,198 @@
+// Loading, saving and the life of an engine.
+#include "runtime/engine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cores.h"
+#include "base/log.h"
+#include "passes/passes.h"
+#include "runtime/engine_file.h"
+#include "runtime/plan.h"
+#include "runtime/tuner.h"
+
+static const char optimize_key[] = "ingot.optimize";
+
+const char *ingot_version(void) { return INGOT_VERSION; }
+
+static ingot_status open_device(ingot_engine *e, const ingot_options *options, const device **d) {
+  const char *name = options->device ? options->device : cpu_backend.name;
+  if (!strcmp(name, "auto"))
+    log_message(INGOT_LOG_INFO, "device auto: using the CPU");
+  else if (strcmp(name, cpu_backend.name) != 0)
+    return fail(INGOT_UNSUPPORTED, "this release has no back end for device '%s'; use cpu", name);
+  if (options->precision && strcmp(options->precision, "fp32") != 0)
+    return fail(INGOT_UNSUPPORTED, "this release cannot compute in %s; use fp32",
+                options->precision);
+  int threads = options->threads ? options->threads : (int)min_i64(available_cores(), MAX_THREADS);
+  return cpu_backend.open(&e->memory, threads, d);
+}
+
+static ingot_status read_mapped(ingot_engine *e, onnx_input *input) {
+  e->records = "";
+  e->from_engine_file = is_engine_file(input->file_bytes, input->size);
+  if (e->from_engine_file) PASS(engine_file_open(input, &e->memory, &e->records));
+  ingot_status status = onnx_read(input, &e->memory, &e->model);
+  ingot_status foreign = status && !e->from_engine_file
+                             ? onnx_refuse_foreign(input->file_bytes, input->size)
+                             : INGOT_OK;
+  if (foreign) ingot_status_free(status);
+  return foreign ? foreign : status;
+}
+
+static ingot_status read_model(ingot_engine *e) {
+  onnx_input input = {e->sources, .size = e->sources->size, .sources = &e->sources};
+  PASS(source_map(input.file, &input.file_bytes));
+  ingot_status status = read_mapped(e, &input);
+  source_unmap(input.file, input.file_bytes);
+  return status;
+}
+
+// An engine that was built without rewrites runs without them, unless the options say otherwise.
+static ingot_status settle_optimization(ingot_engine *e, const ingot_options *options) {
+  const char *stored = ingot_engine_metadata(e, optimize_key);
+  e->optimized =
+      options->optimize_given ? !options->unoptimized : !stored || strcmp(stored, "0") != 0;
+  if (e->optimized && !stored) return INGOT_OK;
+  return ingot_engine_set_metadata(e, optimize_key, e->optimized ? "1" : "0");
+}
+
+static ingot_status compile(ingot_engine *e, const device *d) {
+  if (!e->optimized) return program_create(&e->program, e->model.graph, d, false);
+  PASS(pass_simplify(e->model.graph, &e->rewrites));
+  graph *lowered = graph_clone(e->model.graph);
+  NEED_MEMORY(lowered);
+  PASS(d->backend->lower(lowered, &e->rewrites));
+  return program_create(&e->program, lowered, d, true);
+}
+
+static ingot_status describe_ends(ingot_engine *e) {
+  const graph *g = e->model.graph;
+  e->inputs = ARENA_NEW(&e->memory, ingot_tensor, g->input_count);
+  e->outputs = ARENA_NEW(&e->memory, ingot_tensor, g->sink->in_count);
+  NEED_MEMORY(e->inputs && e->outputs);
+  for (int i = 0; i < g->input_count; i++)
+    e->inputs[i] = tensor_info_of(g->inputs[i]->name, &g->inputs[i]->fact.type);
+  for (int i = 0; i < g->sink->in_count; i++)
+    e->outputs[i] = tensor_info_of(g->output_names[i], &g->sink->in[i]->fact.type);
+  return INGOT_OK;
+}
+
+// So that a declared shape which the model cannot take is refused at once, not at the first run.
+static ingot_status try_binding(const program *p, const tensor *shapes) {
+  if (p->segments[0].captures) return INGOT_OK;
+  plan *trial;
+  PASS(plan_create(p, shapes, &trial));
+  ingot_status status = plan_bind(trial, 0, NULL);
+  plan_free(trial);
+  return status;
+}
+
+static ingot_status tune_and_record(ingot_engine *e, const tensor *shapes, const progress *report) {
+  bool tuned = false;
+  if (shapes)
+    PASS(tune(&e->program, shapes, report, &tuned));
+  else
+    log_message(INGOT_LOG_WARNING,
+                "not tuned, as an input has variable axes; declare its usual shape with --shape");
+  if (!tuned) return INGOT_OK;
+  e->tuning = TUNING_TUNED;
+  buffer merged = {0};
+  ingot_status status = records_merge(e->records, &e->program, &merged);
+  const char *kept = arena_string(&e->memory, merged.data, merged.size);
+  buffer_free(&merged);
+  PASS(status);
+  NEED_MEMORY(e->records = kept);
+  return INGOT_OK;
+}
+
+static ingot_status choose_tactics(ingot_engine *e, const ingot_options *options) {
+  const tensor *shapes;
+  PASS(engine_prepared_shapes(e, &e->memory, &shapes));
+  if (shapes && (options->shapes || options->batch)) PASS(try_binding(&e->program, shapes));
+  PASS(records_apply(e->records, &e->program, &e->tuning));
+  if (options->tune) return tune_and_record(e, shapes, &options->progress);
+  if (e->tuning == TUNING_STALE)
+    log_message(INGOT_LOG_INFO,
+                "the engine was tuned for another processor, thread count, shape or release, so it "
+                "was planned again for this one; `ingot build` tunes it here");
+  return INGOT_OK;
+}
+
+static ingot_status build(ingot_engine *e, const ingot_options *options) {
+  const device *d = NULL;
+  PASS(open_device(e, options, &d));
+  PASS(read_model(e));
+  PASS(settle_optimization(e, options));
+  PASS(engine_declare_shapes(e, options));
+  PASS(compile(e, d));
+  PASS(describe_ends(e));
+  PASS(choose_tactics(e, options));
+  return program_pack(&e->program, &options->progress);
+}
+
+// From `path` if there is one, else from memory.
+static ingot_status load(const char *path, const void *data, size_t size,
+                         const ingot_options *options, ingot_engine **engine) {
+  static const ingot_options defaults;
+  if (!engine) return fail(INGOT_INVALID_ARGUMENT, "`engine` is NULL");
+  *engine = NULL;
+  if (!path && !data) return fail(INGOT_INVALID_ARGUMENT, "the model is NULL");
+  ingot_engine *e = calloc(1, sizeof *e);
+  NEED_MEMORY(e);
+  e->references = 1;
+  ingot_status status =
+      path ? source_open(&e->sources, path) : source_copy(&e->sources, data, size);
+  if (!status) status = build(e, options ? options : &defaults);
+  if (!status) {
+    *engine = e;
+    return INGOT_OK;
+  }
+  ingot_engine_free(e);
+  return path ? status_wrap(status, "loading '%s'", path)
+              : status_wrap(status, "loading the model");
+}
+
+ingot_status ingot_engine_load(const char *path, const ingot_options *options,
+                               ingot_engine **engine) {
+  return load(path, NULL, 0, options, engine);
+}
+
+ingot_status ingot_engine_load_memory(const void *data, size_t size, const ingot_options *options,
+                                      ingot_engine **engine) {
+  return load(NULL, data, size, options, engine);
+}
+
+ingot_status ingot_engine_save(const ingot_engine *engine, const char *path) {
+  if (!engine || !path) return fail(INGOT_INVALID_ARGUMENT, "`engine` or `path` is NULL");
+  TRY(engine_file_write(path, &engine->model, engine->records), "writing '%s'", path);
+  return INGOT_OK;
+}
+
+void ingot_engine_free(ingot_engine *engine) {
+  if (!engine || --engine->references) return;
+  program_free(&engine->program);
+  source_close_all(engine->sources);
+  arena_free(&engine->memory);
+  free(engine);
+}
+
+size_t ingot_engine_input_count(const ingot_engine *engine) {
+  return (size_t)engine->model.graph->input_count;
+}
+
+size_t ingot_engine_output_count(const ingot_engine *engine) {
+  return (size_t)engine->model.graph->sink->in_count;
+}
+
+const ingot_tensor *ingot_engine_input(const ingot_engine *engine, size_t index) {
+  return index < ingot_engine_input_count(engine) ? &engine->inputs[index] : NULL;
+}
+
+const ingot_tensor *ingot_engine_prepared_input(const ingot_engine *engine, size_t index) {
+  return index < ingot_engine_input_count(engine) ? &engine->prepared_inputs[index] : NULL;
+}
+
+const ingot_tensor *ingot_engine_output(const ingot_engine *engine, size_t index) {
+  return index < ingot_engine_output_count(engine) ? &engine->outputs[index] : NULL;
+}

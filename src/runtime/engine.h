@@ -1,0 +1,28 @@
+#pragma once
+
+#include "onnx/onnx.h"
+#include "runtime/records.h"
+#include "runtime/tensor_info.h"
+
+struct ingot_engine {
+  atomic_int references;
+  arena memory;
+  source *sources;
+  model model;  // Simplified, and still standard ONNX: this is what is saved.
+  bool from_engine_file, optimized;
+  rule_tally *rewrites;
+  program program;
+  const char *records;
+  tuning_state tuning;
+  ingot_tensor *inputs, *outputs, *prepared_inputs;
+};
+
+// Settles the prepared inputs from the options and the model's metadata, freeing the batch if they
+// need that, and tells each symbol what length to expect.
+ingot_status engine_declare_shapes(ingot_engine *e, const ingot_options *options);
+// Checks a shape against an input's type.
+ingot_status check_input_shape(const value *input, const tensor *shape);
+// Checks that axes with one name have one length.
+ingot_status check_named_axes(const graph *g, const tensor *inputs);
+// The prepared inputs in `memory`; NULL if one of them has a variable axis.
+ingot_status engine_prepared_shapes(const ingot_engine *e, arena *memory, const tensor **shapes);

@@ -1,0 +1,126 @@
+#include "runtime/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/pool.h"
+
+ingot_status ingot_options_create(ingot_options **options) {
+  if (!options) return fail(INGOT_INVALID_ARGUMENT, "`options` is NULL");
+  NEED_MEMORY(*options = calloc(1, sizeof **options));
+  return INGOT_OK;
+}
+
+void ingot_options_free(ingot_options *options) {
+  if (options) arena_free(&options->memory);
+  free(options);
+}
+
+void ingot_options_set_progress(ingot_options *options, ingot_progress_fn *report, void *user) {
+  if (options) options->progress = (progress){report, user};
+}
+
+ingot_status progress_report(const progress *p, const char *stage, size_t done, size_t total) {
+  if (!p->report || p->report(p->user, stage, done, total)) return INGOT_OK;
+  return fail(INGOT_CANCELLED, "cancelled while %s", stage);
+}
+
+// Reads digits and moves past them; -1 if there are none, or too many.
+static int64_t take_number(const char **text) {
+  size_t digits = strspn(*text, "0123456789");
+  int64_t number = digits && digits <= 12 ? strtoll(*text, NULL, 10) : -1;
+  *text += digits;
+  return number;
+}
+
+static ingot_status parse_number(const char *text, int64_t low, int64_t high, int64_t *number) {
+  *number = take_number(&text);
+  if (!*text && *number >= low && *number <= high) return INGOT_OK;
+  return fail(INGOT_INVALID_ARGUMENT, "give a whole number from %" PRId64 " to %" PRId64, low,
+              high);
+}
+
+ingot_status parse_shape(const char *text, tensor *shape) {
+  *shape = (tensor){0};
+  while (*text && shape->rank < MAX_RANK) {
+    if (shape->rank && !strchr("xX,", *text++)) break;
+    int64_t length = shape->shape[shape->rank++] = take_number(&text);
+    if (length < 0) break;
+    if (!*text) return INGOT_OK;
+  }
+  return fail(INGOT_INVALID_ARGUMENT, "write a shape as up to %d lengths, such as 1x3x640x640",
+              MAX_RANK);
+}
+
+static ingot_status set_shape(ingot_options *options, const char *text) {
+  const char *equals = strrchr(text, '=');
+  if (!equals)
+    return fail(INGOT_INVALID_ARGUMENT, "write it as NAME=SHAPE, such as images=1x3x640x640");
+  declared_shape *d = ARENA_NEW(&options->memory, declared_shape, 1);
+  NEED_MEMORY(d && (d->input = arena_string(&options->memory, text, (size_t)(equals - text))));
+  PASS(parse_shape(equals + 1, &d->shape));
+  d->next = options->shapes;
+  options->shapes = d;
+  return INGOT_OK;
+}
+
+static bool is_numbered(const char *text, const char *prefix) {
+  size_t length = strlen(prefix);
+  if (strncmp(text, prefix, length) != 0) return false;
+  text += length;
+  return !*text || (*text++ == ':' && take_number(&text) >= 0 && !*text);
+}
+
+static ingot_status set_device(ingot_options *options, const char *text) {
+  if (strcmp(text, "cpu") != 0 && strcmp(text, "auto") != 0 && !is_numbered(text, "cuda") &&
+      !is_numbered(text, "opencl"))
+    return fail(INGOT_INVALID_ARGUMENT, "choose cpu, auto, cuda[:N] or opencl[:N]");
+  NEED_MEMORY(options->device = arena_printf(&options->memory, "%s", text));
+  return INGOT_OK;
+}
+
+static ingot_status set_precision(ingot_options *options, const char *text) {
+  static const char *const names[] = {"fp32", "tf32", "fp16", "bf16", "int8"};
+  for (size_t i = 0; i < COUNT_OF(names); i++) {
+    if (strcmp(text, names[i]) != 0) continue;
+    options->precision = names[i];
+    return INGOT_OK;
+  }
+  return fail(INGOT_INVALID_ARGUMENT, "choose fp32, tf32, fp16, bf16 or int8");
+}
+
+static ingot_status set_option(ingot_options *options, const char *key, const char *text) {
+  if (!strcmp(key, "device")) return set_device(options, text);
+  if (!strcmp(key, "precision")) return set_precision(options, text);
+  if (!strcmp(key, "shape")) return set_shape(options, text);
+  int64_t number;
+  if (!strcmp(key, "threads")) {
+    PASS(parse_number(text, 0, MAX_THREADS, &number));
+    options->threads = (int)number;
+  } else if (!strcmp(key, "batch")) {
+    PASS(parse_number(text, 1, INT32_MAX, &number));
+    options->batch = number;
+  } else if (!strcmp(key, "optimize")) {
+    PASS(parse_number(text, 0, 1, &number));
+    options->optimize_given = true;
+    options->unoptimized = !number;
+  } else if (!strcmp(key, "tune")) {
+    PASS(parse_number(text, 0, 1, &number));
+    options->tune = number;
+  } else if (!strcmp(key, "fallback")) {
+    PASS(parse_number(text, 0, 1, &number));
+    options->forbid_fallback = !number;
+  } else {
+    return fail(INGOT_INVALID_ARGUMENT,
+                "there is no such option; there are device, precision, threads, optimize, tune, "
+                "fallback, shape and batch");
+  }
+  return INGOT_OK;
+}
+
+ingot_status ingot_options_set(ingot_options *options, const char *key, const char *value) {
+  if (!options || !key || !value)
+    return fail(INGOT_INVALID_ARGUMENT, "`options`, `key` or `value` is NULL");
+  TRY(set_option(options, key, value), "%s '%s'", key, value);
+  return INGOT_OK;
+}

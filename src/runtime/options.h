@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/arena.h"
+#include "graph/tensor.h"
+
+typedef struct declared_shape {
+  const char *input;
+  tensor shape;
+  struct declared_shape *next;
+} declared_shape;
+
+typedef struct {
+  ingot_progress_fn *report;
+  void *user;
+} progress;
+
+// A zeroed struct holds the defaults.
+struct ingot_options {
+  arena memory;
+  const char *device, *precision;
+  int threads;
+  int64_t batch;
+  bool optimize_given, unoptimized, tune, forbid_fallback;
+  declared_shape *shapes;  // The latest first.
+  progress progress;
+};
+
+// Reads "1x3x640x640".
+ingot_status parse_shape(const char *text, tensor *shape);
+// Fails if the user cancels.
+ingot_status progress_report(const progress *p, const char *stage, size_t done, size_t total);

@@ -1,0 +1,145 @@
+// The JSON report of an engine.
+#include <stdlib.h>
+
+#include "runtime/engine.h"
+#include "runtime/plan.h"
+
+static void put_text(buffer *b, const char *before, const char *key, const char *text) {
+  buffer_printf(b, "%s\"%s\":", before, key);
+  buffer_json_string(b, text);
+}
+
+static void put_shape(buffer *b, const char *key, const ingot_tensor *t) {
+  buffer_printf(b, ",\"%s\":%s", key, t->rank == INGOT_VARIABLE ? "null" : "[");
+  for (int axis = 0; axis < t->rank; axis++) {
+    buffer_printf(b, "%s", axis ? "," : "");
+    if (t->shape[axis] != INGOT_VARIABLE)
+      buffer_printf(b, "%" PRId64, t->shape[axis]);
+    else if (t->axis_names[axis])
+      buffer_json_string(b, t->axis_names[axis]);
+    else
+      buffer_printf(b, "null");
+  }
+  if (t->rank != INGOT_VARIABLE) buffer_printf(b, "]");
+}
+
+static void put_ends(buffer *b, const char *key, const ingot_tensor *list,
+                     const ingot_tensor *prepared, size_t count) {
+  buffer_printf(b, ",\"%s\":[", key);
+  for (size_t i = 0; i < count; i++) {
+    put_text(b, i ? ",{" : "{", "name", list[i].name);
+    put_text(b, ",", "dtype", ingot_dtype_name(list[i].dtype));
+    put_shape(b, "shape", &list[i]);
+    if (prepared) put_shape(b, "prepared_shape", &prepared[i]);
+    buffer_printf(b, "}");
+  }
+  buffer_printf(b, "]");
+}
+
+static void put_rewrites(buffer *b, const rule_tally *first) {
+  buffer_printf(b, ",\"rewrites\":[");
+  for (const rule_tally *t = first; t; t = t->next) {
+    put_text(b, t == first ? "{" : ",{", "rule", t->rule->name);
+    put_text(b, ",", "description", t->rule->description);
+    buffer_printf(b, ",\"count\":%" PRId64 "}", t->count);
+  }
+  buffer_printf(b, "]");
+}
+
+static const char *kernel_name(const program_layer *l) {
+  switch (l->role) {
+    case ROLE_VIEW: return "view";
+    case ROLE_JOIN: return "concat";
+    case ROLE_HOST: return "host";
+    default: return l->layer.kernel->name;
+  }
+}
+
+static void put_layer(buffer *b, const program_layer *l) {
+  const node *n = l->layer.node;
+  put_text(b, "{", "name", node_name(n));
+  put_text(b, ",", "op", n->op->name);
+  buffer_printf(b, ",\"nodes\":[");
+  for (const origin *o = n->origins; o; o = o->next) {
+    buffer_json_string(b, o->name);
+    buffer_printf(b, "%s", o->next ? "," : "");
+  }
+  put_text(b, "],", "kernel", kernel_name(l));
+  put_text(b, ",", "tactic", l->layer.tactic.name);
+  bool fell_back = l->role == ROLE_KERNEL && l->layer.kernel == &reference_kernel;
+  buffer_printf(b, ",\"fallback\":%s", fell_back ? "true" : "false");
+  ingot_tensor result = tensor_info_of("", &n->out[0]->fact.type);
+  put_shape(b, "shape", &result);
+  buffer_printf(b, "}");
+}
+
+// The plan for the prepared shapes; NULL if they do not settle one.
+static ingot_status bind_prepared(const ingot_engine *e, arena *scratch, plan **bound) {
+  const program *p = &e->program;
+  const tensor *shapes;
+  PASS(engine_prepared_shapes(e, scratch, &shapes));
+  if (!shapes || p->segment_count > 1 || p->segments[0].captures) return INGOT_OK;
+  PASS(plan_create(p, shapes, bound));
+  ingot_status status = plan_bind(*bound, 0, NULL);
+  if (!status) return INGOT_OK;
+  plan_free(*bound);
+  *bound = NULL;
+  // Nobody need have declared these shapes: a variable first axis is only assumed to be 1.
+  if (ingot_status_code(status) != INGOT_INVALID_ARGUMENT) return status;
+  ingot_status_free(status);
+  return INGOT_OK;
+}
+
+static ingot_status put_costs(buffer *b, const ingot_engine *e) {
+  const program *p = &e->program;
+  arena scratch = {0};
+  plan *bound = NULL;
+  ingot_status status = bind_prepared(e, &scratch, &bound);
+  buffer_printf(b, ",\"weight_bytes\":%zu", p->weights.bytes + p->constant_bytes);
+  if (bound) {
+    const bound_segment *s = bound->segments;
+    size_t bytes = s->arena_bytes + s->scratch_bytes * (size_t)p->device->threads +
+                   s->memory.bytes + bound->memory.bytes;
+    for (int i = 0; i < p->graph->sink->in_count; i++) bytes += tensor_bytes(plan_output(bound, i));
+    buffer_printf(b, ",\"run_bytes\":%zu,\"flops\":%.0f", bytes, s->flops);
+  } else {
+    buffer_printf(b, ",\"run_bytes\":null,\"flops\":null");
+  }
+  plan_free(bound);
+  arena_free(&scratch);
+  return status;
+}
+
+ingot_status ingot_engine_describe(const ingot_engine *engine, char **json) {
+  static const char *const tuning_names[] = {"none", "tuned", "stale"};
+  if (!engine || !json) return fail(INGOT_INVALID_ARGUMENT, "`engine` or `json` is NULL");
+  const program *p = &engine->program;
+  buffer b = {0};
+  put_text(&b, "{", "format", engine->from_engine_file ? "ingot" : "onnx");
+  put_text(&b, ",", "producer", engine->model.producer);
+  buffer_printf(&b, ",\"opset\":%d", engine->model.opset);
+  put_text(&b, ",\"device\":{", "name", p->device->backend->name);
+  put_text(&b, ",", "processor", p->device->processor);
+  put_text(&b, ",", "isa", p->device->isa);
+  buffer_printf(&b, ",\"threads\":%d},\"precision\":\"fp32\",\"optimize\":%d", p->device->threads,
+                engine->optimized);
+  put_text(&b, ",", "tuning", tuning_names[engine->tuning]);
+  put_ends(&b, "inputs", engine->inputs, engine->prepared_inputs, ingot_engine_input_count(engine));
+  put_ends(&b, "outputs", engine->outputs, NULL, ingot_engine_output_count(engine));
+  buffer_printf(&b, ",\"node_count\":%d", engine->model.node_count);
+  put_rewrites(&b, engine->rewrites);
+  buffer_printf(&b, ",\"layers\":[");
+  for (int i = 0; i < p->layer_count; i++) {
+    buffer_printf(&b, "%s", i ? "," : "");
+    put_layer(&b, &p->layers[i]);
+  }
+  buffer_printf(&b, "]");
+  ingot_status status = put_costs(&b, engine);
+  buffer_printf(&b, "}");
+  if (!status && b.failed) status = fail_out_of_memory();
+  if (status) buffer_free(&b);
+  *json = b.data;
+  return status;
+}
+
+void ingot_string_free(char *string) { free(string); }

@@ -1,0 +1,21 @@
+// The public description of an input or an output.
+#pragma once
+
+#include "graph/fact.h"
+
+struct ingot_tensor {
+  const char *name;
+  ingot_dtype dtype;
+  int rank;
+  int64_t shape[MAX_RANK];
+  const char *axis_names[MAX_RANK];
+  const void *data;
+};
+
+ingot_tensor tensor_info_of(const char *name, const tensor_type *type);
+// Takes the rank and lengths of `t`.
+void tensor_info_set_shape(ingot_tensor *info, const tensor *t);
+bool tensor_info_is_fixed(const ingot_tensor *info);
+// The index of the one with this name, or with a NULL name the only one. `kind` is for the message.
+ingot_status tensor_info_find(const ingot_tensor *list, int count, const char *kind,
+                              const char *name, int *index);
