@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HELP_INDENT = 26, HELP_WIDTH = 100 };
+enum { HELP_INDENT = 28, HELP_WIDTH = 100 };
 
 // `word` is "--name", "--name=value" or "-l".
 static const flag *find_flag(const command *cmd, const char *word) {

@@ -76,7 +76,7 @@ static void swap_bytes(const array *a) {
 static outcome make_row_major(array *a) {
   uint8_t *rows = malloc(a->bytes);
   NEED_MEMORY(rows);
-  size_t size = ingot_dtype_size(a->dtype), step[MAX_RANK], from = 0;
+  size_t size = ingot_dtype_size(a->dtype), step[MAX_RANK] = {0}, from = 0;
   int64_t index[MAX_RANK] = {0};
   for (int axis = 0; axis < a->rank; axis++)
     step[axis] = axis ? step[axis - 1] * (size_t)a->shape[axis - 1] : size;

@@ -99,13 +99,13 @@ void print_report(json_object *report) {
 
 void print_layers(json_object *report) {
   json_object *layers = field(report, "layers");
-  printf("\n%5s  %-16s %-22s %-36s %s\n", "layer", "operator", "output", "kernel and tactic",
+  printf("\n%5s  %-18s %-22s %-36s %s\n", "layer", "operator", "output", "kernel and tactic",
          "name");
   for (size_t i = 0; i < list_length(layers); i++) {
     json_object *layer = json_object_array_get_idx(layers, i);
     phrase kernel = field_text(layer, "kernel");
     phrase_append(&kernel, " %s", field_text(layer, "tactic").text);
-    printf("%5zu  %-16s %-22s %-36s %s\n", i, field_text(layer, "op").text,
+    printf("%5zu  %-18s %-22s %-36s %s\n", i, field_text(layer, "op").text,
            listed_shape(field(layer, "shape")).text, kernel.text, field_text(layer, "name").text);
   }
 }

@@ -43,22 +43,26 @@ static ingot_status unexpected_shape(void) {
               "engine on an input of ingot_vision_input_shape()");
 }
 
+static ingot_status not_run(void) {
+  return fail(INGOT_INVALID_ARGUMENT, "the context has no outputs to decode; run it first");
+}
+
 // Gives all of the item's values as one column.
 static ingot_status read_column(const decoder *d, int output, table *t) {
   const ingot_tensor *tensor = ingot_context_output(d->context, (size_t)output);
   if (!tensor || ingot_tensor_rank(tensor) < 1 ||
       (!ingot_tensor_data(tensor) && ingot_tensor_bytes(tensor)))
-    return fail(INGOT_INVALID_ARGUMENT, "the context has no outputs to decode; run it first");
+    return not_run();
   int rank = ingot_tensor_rank(tensor);
   const int64_t *shape = ingot_tensor_shape(tensor);
   // Some classifiers squeeze the batch away.
   bool batched = rank > 1 || output == d->vision->outputs.count;
   int64_t batch = batched ? shape[0] : 1, count = 1;
-  for (int axis = batched; axis < rank; axis++) {
-    if (shape[axis] < 0) return unexpected_shape();
-    count *= shape[axis];
+  for (int axis = 0; axis < rank; axis++) {
+    if (shape[axis] == INGOT_VARIABLE) return not_run();
+    if (axis > 0 || !batched) count *= shape[axis];
   }
-  if (batch < 0 || d->item >= (size_t)batch)
+  if (d->item >= (size_t)batch)
     return fail(INGOT_INVALID_ARGUMENT, "there is no item %zu in a batch of %" PRId64, d->item,
                 batch);
   *t = (table){ingot_tensor_data(tensor), ingot_tensor_dtype(tensor), count, 1, 1, 0};

@@ -12,30 +12,31 @@ typedef struct {
   const char *name;
   const char *expects;  // For a key that takes a word, the words themselves.
   int numbers;          // Takes one number or this many; 0 for a word.
-  double low, high;
   bool whole;
+  double low, high;
 } key_spec;
 
 static const key_spec keys[KEY_COUNT] = {
     [KEY_HEAD] = {"head",
                   "classes, yolov5, yolov8, yolox, end2end, rtdetr, deepstream-yolo, "
                   "efficient-nms, none"},
-    [KEY_SIZE] = {"size", "WIDTHxHEIGHT or one number, from 1 to 16384", 2, 1, VISION_MAX_SIDE,
-                  true},
+    [KEY_SIZE] = {"size", "WIDTHxHEIGHT or one number, from 1 to 16384", 2, true, 1,
+                  VISION_MAX_SIDE},
     [KEY_RESIZE] = {"resize", "stretch, crop, letterbox, letterbox-top-left"},
     [KEY_RESAMPLE] = {"resample", "nearest, bilinear, antialias, bicubic"},
-    [KEY_CROP] = {"crop", "a number from 0.1 to 1, such as 0.875", 1, 0.1, 1},
-    [KEY_PAD] = {"pad", "a whole number from 0 to 255", 1, 0, 255, true},
+    [KEY_CROP] = {"crop", "a number from 0.1 to 1, such as 0.875", 1, false, 0.1, 1},
+    [KEY_PAD] = {"pad", "a whole number from 0 to 255", 1, true, 0, 255},
     [KEY_CHANNELS] = {"channels", "rgb, bgr, grey"},
     [KEY_LAYOUT] = {"layout", "nchw, nhwc"},
-    [KEY_SCALE] = {"scale", "a positive number or fraction, such as 1/255", 1, 1e-12, 1e12},
-    [KEY_MEAN] = {"mean", "one number or three, such as 0.485,0.456,0.406", 3, -1e12, 1e12},
-    [KEY_STD] = {"std", "one positive number or three, such as 0.229,0.224,0.225", 3, 1e-12, 1e12},
+    [KEY_SCALE] = {"scale", "a positive number or fraction, such as 1/255", 1, false, 1e-12, 1e12},
+    [KEY_MEAN] = {"mean", "one number or three, such as 0.485,0.456,0.406", 3, false, -1e12, 1e12},
+    [KEY_STD] = {"std", "one positive number or three, such as 0.229,0.224,0.225", 3, false, 1e-12,
+                 1e12},
     [KEY_ACTIVATION] = {"activation", "auto, softmax, sigmoid, none"},
-    [KEY_THRESHOLD] = {"threshold", "a number from 0 to 1, such as 0.25", 1, 0, 1},
-    [KEY_IOU] = {"iou", "a number from 0 to 1, such as 0.45", 1, 0, 1},
-    [KEY_TOP] = {"top", "a whole number, 1 or more", 1, 1, 1e9, true},
-    [KEY_CLASS_COUNT] = {"class-count", "a whole number, 1 or more", 1, 1, 1e9, true},
+    [KEY_THRESHOLD] = {"threshold", "a number from 0 to 1, such as 0.25", 1, false, 0, 1},
+    [KEY_IOU] = {"iou", "a number from 0 to 1, such as 0.45", 1, false, 0, 1},
+    [KEY_TOP] = {"top", "a whole number, 1 or more", 1, true, 1, 1e9},
+    [KEY_CLASS_COUNT] = {"class-count", "a whole number, 1 or more", 1, true, 1, 1e9},
     [KEY_LABELS] = {"labels"},
 };
 

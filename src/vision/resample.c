@@ -1,5 +1,5 @@
-// Filters across, rounds to bytes, then filters down: what Pillow does, and within one level of
-// what OpenCV does.
+// Filters across, rounds to bytes, then filters down: what Pillow does, except that its recent
+// releases may filter down first. That order, and OpenCV's bilinear, differ only in rounding.
 #include "vision/resample.h"
 
 #include <math.h>
