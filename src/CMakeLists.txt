@@ -25,10 +25,24 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
                          -mtune=skylake-avx512)
 endif()
 
+# The tests reach inside through this one.
+add_library(ingot_internal STATIC ${objects})
+target_include_directories(ingot_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(ingot_internal INTERFACE m Threads::Threads)
+
+# The static library is one object with only ingot_* left global, so that names such as `fail`
+# cannot collide with a program's own.
+set(merged ${CMAKE_CURRENT_BINARY_DIR}/ingot.o)
+add_custom_command(
+  OUTPUT ${merged}
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:ingot_internal> -o ${merged}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${merged}
+  DEPENDS ingot_internal
+  VERBATIM)
+add_library(ingot_static STATIC ${merged})
 add_library(ingot SHARED ${objects})
-add_library(ingot_static STATIC ${objects})
 set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-set_target_properties(ingot_static PROPERTIES OUTPUT_NAME ingot)
+set_target_properties(ingot_static PROPERTIES OUTPUT_NAME ingot LINKER_LANGUAGE C)
 # Worker threads outlive any engine, so their code must never be unloaded.
 target_link_options(ingot PRIVATE LINKER:-z,nodelete)
 foreach(library ingot ingot_static)

@@ -55,8 +55,8 @@ INLINE void slide_span(int kernel_width, int stride, bool near_edge, const depth
     vec spilled[SPAN];
     UNROLL
     for (int i = 0; i < SPAN; i++) spilled[i] = sums[i];
-    ISA_NAME(finish_ragged_tile)
-    (&e, &(tile_target){count, 1, NULL, channel, LANES, out, a->out_pitch}, spilled);
+    isa_finish_ragged_tile(&e, &(tile_target){count, 1, NULL, channel, LANES, out, a->out_pitch},
+                           spilled);
   }
 }
 
@@ -97,7 +97,7 @@ static void convolve_span(const depthwise_args *a, int64_t out_x, int64_t channe
   for (int i = 0; i < SPAN; i++) spilled[i] = sums[i];
   const tile_target target = {count,       1, NULL, channel, width, a->out + out_x * a->out_pitch,
                               a->out_pitch};
-  ISA_NAME(finish_ragged_tile)(&e, &target, spilled);
+  isa_finish_ragged_tile(&e, &target, spilled);
 }
 
 static void slide_3_by_1(const depthwise_args *a) { slide(3, 1, a); }
@@ -106,7 +106,7 @@ static void slide_5_by_1(const depthwise_args *a) { slide(5, 1, a); }
 static void slide_5_by_2(const depthwise_args *a) { slide(5, 2, a); }
 static void slide_7_by_1(const depthwise_args *a) { slide(7, 1, a); }
 
-void ISA_NAME(depthwise)(const depthwise_args *a) {
+void isa_depthwise(const depthwise_args *a) {
   static void (*const sliders[MAX_KERNEL + 1][3])(const depthwise_args *) = {
       [3] = {NULL, slide_3_by_1, slide_3_by_2},
       [5] = {NULL, slide_5_by_1, slide_5_by_2},

@@ -15,7 +15,7 @@ INLINE void activate_as(activation_kind kind, activation a, const float *in, flo
                    count - i);
 }
 
-void ISA_NAME(activate)(const activation *a, const float *in, float *out, int64_t count) {
+void isa_activate(const activation *a, const float *in, float *out, int64_t count) {
   switch (a->kind) {
     case ACTIVATION_CLAMP: activate_as(ACTIVATION_CLAMP, *a, in, out, count); break;
     case ACTIVATION_SIGMOID: activate_as(ACTIVATION_SIGMOID, *a, in, out, count); break;
@@ -34,11 +34,11 @@ static void add_ragged_residual(const epilogue *e, const tile_target *t, vec *su
           vec_load_upto(e->residual + tile_offset(t, e->residual_pitch, i, j), tile_width(t, j));
 }
 
-void ISA_NAME(finish_ragged_tile)(const epilogue *e, const tile_target *t, vec *sums) {
+void isa_finish_ragged_tile(const epilogue *e, const tile_target *t, vec *sums) {
   if (e->residual && e->residual_first) add_ragged_residual(e, t, sums);
   if (e->activation.kind != ACTIVATION_NONE)
-    ISA_NAME(activate)
-    (&e->activation, (float *)sums, (float *)sums, (int64_t)t->rows * t->vectors * LANES);
+    isa_activate(&e->activation, (float *)sums, (float *)sums,
+                 (int64_t)t->rows * t->vectors * LANES);
   if (e->residual && !e->residual_first) add_ragged_residual(e, t, sums);
   for (int i = 0; i < t->rows; i++)
     for (int j = 0; j < t->vectors; j++)
@@ -80,8 +80,8 @@ static void map_contiguous(const map_args *m) {
     case MAP_PRELU: combine_rows(MAP_PRELU, *m); break;
     case MAP_ACTIVATION:
       for (int64_t row = 0; row < m->rows; row++)
-        ISA_NAME(activate)
-        (&m->activation, m->a + row * m->a_pitch, m->out + row * m->out_pitch, m->length);
+        isa_activate(&m->activation, m->a + row * m->a_pitch, m->out + row * m->out_pitch,
+                     m->length);
   }
 }
 
@@ -100,7 +100,7 @@ static void map_scattered(const map_args *m, int64_t row) {
   }
 }
 
-void ISA_NAME(map)(const map_args *m) {
+void isa_map(const map_args *m) {
   bool inputs_fit = m->kind == MAP_ACTIVATION ? m->a_step == 1 : !((m->a_step | m->b_step) & ~1);
   if (inputs_fit && m->out_step == 1)
     map_contiguous(m);

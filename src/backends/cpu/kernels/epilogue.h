@@ -55,7 +55,7 @@ INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
     _Alignas(vec) float spilled[MR * TILE_VECTORS > 16 ? MR * NR : 16 * LANES];
     UNROLL
     for (int i = 0; i < count; i++) vec_store(spilled + (int64_t)i * LANES, sums[i]);
-    ISA_NAME(activate)(&e->activation, spilled, spilled, (int64_t)count * LANES);
+    isa_activate(&e->activation, spilled, spilled, (int64_t)count * LANES);
     UNROLL
     for (int i = 0; i < count; i++) sums[i] = vec_load(spilled + (int64_t)i * LANES);
   }
@@ -64,4 +64,4 @@ INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
 }
 
 // The same for sizes known only at run time, with at most 16 or MR * TILE_VECTORS sums.
-void ISA_NAME(finish_ragged_tile)(const epilogue *e, const tile_target *t, vec *sums);
+void isa_finish_ragged_tile(const epilogue *e, const tile_target *t, vec *sums);

@@ -92,9 +92,9 @@ INLINE void multiply_tile(int m, int vectors, const gemm_args *g, int64_t column
   UNROLL
   for (int i = 0; i < m * vectors; i++) spilled[i] = sums[i];
   const tile_target ragged = {m, vectors, NULL, column, left, g->c, g->c_pitch};
-  if (g->accumulate) ISA_NAME(finish_ragged_tile)(&earlier, &ragged, spilled);
+  if (g->accumulate) isa_finish_ragged_tile(&earlier, &ragged, spilled);
   if (g->finish || !g->accumulate)
-    ISA_NAME(finish_ragged_tile)(g->finish ? e : &(epilogue){0}, &ragged, spilled);
+    isa_finish_ragged_tile(g->finish ? e : &(epilogue){0}, &ragged, spilled);
 }
 
 typedef void tile_fn(const gemm_args *g, int64_t column, prefetcher next_b);
@@ -116,7 +116,7 @@ typedef void tile_fn(const gemm_args *g, int64_t column, prefetcher next_b);
 EACH_TILE(DEFINE_TILE)
 static tile_fn *const tiles[TILE_VECTORS][MR] = {EACH_TILE(LIST_TILE)};
 
-void ISA_NAME(gemm)(const gemm_args *g) {
+void isa_gemm(const gemm_args *g) {
   assert(g->m >= 1 && g->m <= MR && g->n >= 1 && g->k >= 0 && g->taps >= 1);
   prefetcher next_b = {(uintptr_t)g->rows};  // With nothing to fetch, it stays on a warm line.
   if (g->next_b_bytes) {

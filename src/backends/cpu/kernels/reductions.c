@@ -34,7 +34,7 @@ INLINE void pool_as(bool is_max, pool_args a) {
     pool_channels(is_max, 1, &a, channel, a.channels - channel);
 }
 
-void ISA_NAME(pool)(const pool_args *a) {
+void isa_pool(const pool_args *a) {
   if (a->is_max)
     pool_as(true, *a);
   else
@@ -59,7 +59,7 @@ INLINE vec exp_below(vec x, float peak) {
   return vec_exp_in_range(vec_max(vec_set(-88), x - peak));
 }
 
-void ISA_NAME(softmax)(const softmax_args *shared) {
+void isa_softmax(const softmax_args *shared) {
   const softmax_args a = *shared;
   const int64_t whole = a.length / LANES * LANES, rest = a.length - whole;
   // The last, partial vector stays in a register throughout.
@@ -103,7 +103,7 @@ INLINE float moment(bool squared, const float *in, int64_t length, float centre)
   return vec_sum(sums[0] + sums[1] + (sums[2] + sums[3])) / (float)length;
 }
 
-void ISA_NAME(layer_norm)(const layer_norm_args *shared) {
+void isa_layer_norm(const layer_norm_args *shared) {
   const layer_norm_args a = *shared;
   float mean = moment(false, a.in, a.length, 0);
   float inverse_deviation = 1 / sqrtf(moment(true, a.in, a.length, mean) + a.epsilon);

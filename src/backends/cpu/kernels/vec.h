@@ -22,6 +22,20 @@
 #define JOIN_NAMES(name, isa) name##_##isa
 #define WITH_SUFFIX(name, isa) JOIN_NAMES(name, isa)
 #define ISA_NAME(name) WITH_SUFFIX(name, ISA_SUFFIX)
+#define isa_gemm ISA_NAME(gemm)
+#define isa_winograd_input ISA_NAME(winograd_input)
+#define isa_winograd_filter ISA_NAME(winograd_filter)
+#define isa_winograd_output ISA_NAME(winograd_output)
+#define isa_depthwise ISA_NAME(depthwise)
+#define isa_pool ISA_NAME(pool)
+#define isa_map ISA_NAME(map)
+#define isa_softmax ISA_NAME(softmax)
+#define isa_layer_norm ISA_NAME(layer_norm)
+#define isa_widen_halves ISA_NAME(widen_halves)
+#define isa_narrow_to_halves ISA_NAME(narrow_to_halves)
+#define isa_transpose ISA_NAME(transpose)
+#define isa_activate ISA_NAME(activate)
+#define isa_finish_ragged_tile ISA_NAME(finish_ragged_tile)
 
 // A GEMM tile: its sums, a row of B and an element of A fill the registers.
 #define MR 6
@@ -48,18 +62,18 @@ INLINE void prefetch_to_write(uintptr_t address) {
   __builtin_prefetch((const void *)address, 1, 3);
 }
 
-void ISA_NAME(gemm)(const gemm_args *g);
-void ISA_NAME(winograd_input)(const winograd_input_args *a);
-void ISA_NAME(winograd_filter)(const winograd_filter_args *a);
-void ISA_NAME(winograd_output)(const winograd_output_args *a);
-void ISA_NAME(depthwise)(const depthwise_args *a);
-void ISA_NAME(pool)(const pool_args *a);
-void ISA_NAME(map)(const map_args *a);
-void ISA_NAME(softmax)(const softmax_args *a);
-void ISA_NAME(layer_norm)(const layer_norm_args *a);
-void ISA_NAME(widen_halves)(const uint16_t *in, float *out, int64_t count);
-void ISA_NAME(narrow_to_halves)(const float *in, uint16_t *out, int64_t count);
-void ISA_NAME(transpose)(const float *in, int64_t in_pitch, int64_t rows, int64_t columns,
-                         float *out, int64_t out_pitch);
+void isa_gemm(const gemm_args *g);
+void isa_winograd_input(const winograd_input_args *a);
+void isa_winograd_filter(const winograd_filter_args *a);
+void isa_winograd_output(const winograd_output_args *a);
+void isa_depthwise(const depthwise_args *a);
+void isa_pool(const pool_args *a);
+void isa_map(const map_args *a);
+void isa_softmax(const softmax_args *a);
+void isa_layer_norm(const layer_norm_args *a);
+void isa_widen_halves(const uint16_t *in, float *out, int64_t count);
+void isa_narrow_to_halves(const float *in, uint16_t *out, int64_t count);
+void isa_transpose(const float *in, int64_t in_pitch, int64_t rows, int64_t columns, float *out,
+                   int64_t out_pitch);
 // out[0, count) = activation(in[0, count)), in place if need be.
-void ISA_NAME(activate)(const activation *a, const float *in, float *out, int64_t count);
+void isa_activate(const activation *a, const float *in, float *out, int64_t count);

@@ -81,7 +81,7 @@ INLINE void filter_row(int tile, winograd_filter_args a) {
   }
 }
 
-void ISA_NAME(winograd_filter)(const winograd_filter_args *a) {
+void isa_winograd_filter(const winograd_filter_args *a) {
   assert(a->count % LANES == 0 && a->row < a->tile + 2);
   if (a->tile == 2)
     filter_row(2, *a);
@@ -117,7 +117,7 @@ INLINE void input_channels(int tile, const winograd_input_args *a) {
   if (channel < a->channels) input_patch(tile, a, channel, a->channels - channel);
 }
 
-void ISA_NAME(winograd_input)(const winograd_input_args *a) {
+void isa_winograd_input(const winograd_input_args *a) {
   if (a->tile == 2)
     input_channels(2, a);
   else
@@ -165,12 +165,13 @@ INLINE void output_channels(int tile, const winograd_output_args *a) {
     for (int i = 0; i < tile * tile; i++) {
       if (i / tile < a->rows && i % tile < a->columns) inside[kept++] = sums[i];
     }
-    ISA_NAME(finish_ragged_tile)
-    (&a->epilogue, &(tile_target){count, 1, pixels, channel, width, a->out, a->out_pitch}, inside);
+    isa_finish_ragged_tile(&a->epilogue,
+                           &(tile_target){count, 1, pixels, channel, width, a->out, a->out_pitch},
+                           inside);
   }
 }
 
-void ISA_NAME(winograd_output)(const winograd_output_args *a) {
+void isa_winograd_output(const winograd_output_args *a) {
   assert(a->rows >= 1 && a->rows <= a->tile && a->columns >= 1 && a->columns <= a->tile);
   if (a->tile == 2)
     output_channels(2, a);

@@ -1,0 +1,78 @@
+# A thin front to CMake. `make help` lists the targets.
+PREFIX ?= /usr/local
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BUILD_PACKAGES = build-essential cmake pkg-config libjpeg-dev libpng-dev libjson-c-dev
+PYTHON_PACKAGES = python3 python3-venv ca-certificates
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all help deps install demo test test-build sanitize lint format soak bench clean python-deps
+.NOTPARALLEL:
+
+all: ## build/ingot and libingot
+	@cmake --preset release --log-level=WARNING $(CMAKE_ARGS) | sed '/^$$/d; /^--/d; /^Preset/d; /^  [A-Z_]*=/d'
+	@cmake --build build --parallel $(JOBS)
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
+
+deps: ## install the compiler and the libraries (Debian, Ubuntu)
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+install: all ## install under PREFIX
+	cmake --install build --prefix $(PREFIX)
+
+python-deps:
+	@scripts/install-packages.sh $(PYTHON_PACKAGES)
+
+# Each job has an environment of its own, so that the demo does not wait for PyTorch.
+.venv-demo/ready: examples/demo/requirements.txt
+.venv-test/ready: tests/requirements.txt
+.venv-lint/ready: tests/requirements.txt .ci/requirements.txt
+.venv-bench/ready: tests/requirements.txt bench/requirements.txt
+.venv-%/ready: | python-deps
+	@echo "Installing the Python packages of $^ into $(@D)"
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --upgrade $(addprefix -r ,$^)
+	@touch $@
+
+demo: deps all .venv-demo/ready ## name what is in a photo with a trained ResNet-50
+	@.venv-demo/bin/python examples/demo/prepare.py build/demo
+	build/ingot run build/demo/resnet-50.onnx examples/demo/photo.jpg --labels build/demo/labels.txt
+
+test-build: deps
+	@scripts/install-packages.sh libcmocka-dev
+	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(CMAKE_ARGS)"
+
+test: test-build .venv-test/ready ## run the tests
+	ctest --test-dir build --output-on-failure
+	.venv-test/bin/pytest
+
+sanitize: test-build .venv-test/ready ## run the tests under ASan and UBSan
+	cmake --preset sanitize
+	cmake --build build-sanitize --parallel $(JOBS)
+	ctest --test-dir build-sanitize --output-on-failure
+	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
+	  .venv-test/bin/pytest -m "not soak and not installs"
+
+lint: test-build .venv-lint/ready ## check formatting, clang-tidy, ruff and mypy
+	@scripts/install-packages.sh clang-format clang-tidy git
+	git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
+	git ls-files '*.c' | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build
+	.venv-lint/bin/ruff format --check
+	.venv-lint/bin/ruff check
+	.venv-lint/bin/mypy
+
+format: .venv-lint/ready ## format all code
+	git ls-files '*.c' '*.h' | xargs clang-format -i
+	.venv-lint/bin/ruff format
+
+soak: test-build .venv-bench/ready ## run the long tests (installs PyTorch)
+	.venv-bench/bin/pytest -m soak
+
+bench: deps all .venv-bench/ready ## time eight models beside the peers; options go in ARGS
+	.venv-bench/bin/python bench/run.py $(ARGS)
+
+clean: ## remove the builds and the Python environments
+	rm -rf build build-sanitize .venv-*

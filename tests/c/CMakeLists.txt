@@ -1,0 +1,23 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+function(ingot_add_test name)
+  add_executable(${name} ${name}.c ${ARGN})
+  target_link_libraries(${name} PRIVATE ingot_internal PkgConfig::CMOCKA)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+ingot_add_microkernels(portable_wide -Wno-psabi -O1)
+ingot_add_test(test_microkernels checker.c check_products.c check_windows.c check_rows.c
+               $<TARGET_OBJECTS:ingot_portable_wide>)
+ingot_add_test(test_base)
+ingot_add_test(test_dim)
+ingot_add_test(test_api sample_model.c)
+ingot_add_test(test_allocation sample_model.c)
+target_link_options(test_allocation PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap64)
+
+# Built here so that the linters see it; tests/test_install.py runs it.
+add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/run_model.c)
+target_link_libraries(run_model PRIVATE ingot)

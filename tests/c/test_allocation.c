@@ -1,0 +1,105 @@
+// The linker sends the library's allocations through here, to be counted or refused.
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "testing.h"
+
+#include "sample_model.h"
+
+static atomic_long allocations, doomed = -1;
+
+static bool is_refused(void) { return allocations++ == doomed; }
+
+#define WRAP(result, name, refusal, parameters, arguments) \
+  result __real_##name parameters;                         \
+  result __wrap_##name parameters;                         \
+  result __wrap_##name parameters { return is_refused() ? (refusal) : __real_##name arguments; }
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+WRAP(void *, malloc, NULL, (size_t size), (size))
+WRAP(void *, calloc, NULL, (size_t count, size_t size), (count, size))
+WRAP(void *, realloc, NULL, (void *old, size_t size), (old, size))
+WRAP(int, posix_memalign, ENOMEM, (void **made, size_t alignment, size_t size),
+     (made, alignment, size))
+WRAP(void *, mmap64, MAP_FAILED,
+     (void *at, size_t size, int access, int flags, int fd, off_t offset),
+     (at, size, access, flags, fd, offset))
+// NOLINTEND(bugprone-macro-parentheses)
+
+static float x[4 * SAMPLE_INPUT];
+
+static void run_batch(ingot_context *context, int64_t batch) {
+  assert_ok(set_sample_input(context, x, batch));
+  assert_ok(ingot_context_run(context));
+}
+
+static void a_repeated_run_allocates_nothing(void **state) {
+  buffer bytes = sample_model();
+  ingot_engine *engine;
+  ingot_context *context;
+  assert_ok(ingot_engine_load_memory(bytes.data, bytes.size, NULL, &engine));
+  assert_ok(ingot_context_create(engine, &context));
+  long before = allocations;
+  run_batch(context, 1);
+  run_batch(context, 4);
+  assert_true(allocations > before);
+  before = allocations;
+  for (int round = 0; round < 10; round++) run_batch(context, round % 2 ? 4 : 1);
+  assert_int_equal(allocations, before);
+  ingot_context_free(context);
+  ingot_engine_free(engine);
+  buffer_free(&bytes);
+}
+
+static ingot_status live_a_whole_life(const buffer *bytes, const char *path) {
+  ingot_engine *built = NULL, *loaded = NULL;
+  ingot_context *context = NULL;
+  char *json = NULL;
+  ingot_status status = ingot_engine_load_memory(bytes->data, bytes->size, NULL, &built);
+  if (!status) status = ingot_engine_save(built, path);
+  if (!status) status = ingot_engine_load(path, NULL, &loaded);
+  if (!status) status = ingot_engine_describe(loaded, &json);
+  if (!status) status = ingot_context_create(loaded, &context);
+  if (!status) status = set_sample_input(context, x, 2);
+  if (!status) status = ingot_context_run(context);
+  ingot_string_free(json);
+  ingot_context_free(context);
+  ingot_engine_free(loaded);
+  ingot_engine_free(built);
+  return status;
+}
+
+// Under the sanitizers this also shows that no such failure leaks.
+static void each_failed_allocation_is_an_error(void **state) {
+  buffer bytes = sample_model();
+  char path[] = "/tmp/ingot-test-XXXXXX";
+  close(mkstemp(path));
+  for (long victim = 0;; victim++) {
+    allocations = 0;
+    doomed = victim;
+    ingot_status status = live_a_whole_life(&bytes, path);
+    doomed = -1;
+    if (allocations <= victim) {
+      assert_ok(status);
+      assert_true(victim > 50);
+      break;
+    }
+    if (ingot_status_code(status) != INGOT_OUT_OF_MEMORY &&
+        ingot_status_code(status) != INGOT_IO_ERROR)
+      fail_msg("allocation %ld: %s", victim, ingot_status_message(status));
+    ingot_status_free(status);
+  }
+  unlink(path);
+  buffer_free(&bytes);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_repeated_run_allocates_nothing),
+      cmocka_unit_test(each_failed_allocation_is_an_error),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
