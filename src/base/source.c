@@ -37,16 +37,17 @@ static ingot_status read_stream(source *s) {
   return INGOT_OK;
 }
 
-ingot_status source_open(source **list, const char *path) {
+ingot_status source_open(source **list, const char *path, bool may_be_pipe) {
   source *s = add_source(list);
   NEED_MEMORY(s && (s->path = strdup(path)));
-  s->fd = open(path, O_RDONLY | O_CLOEXEC);
+  // Opening a pipe would otherwise wait for a writer.
+  s->fd = open(path, O_RDONLY | O_CLOEXEC | (may_be_pipe ? 0 : O_NONBLOCK));
   struct stat info;
   if (s->fd < 0 || fstat(s->fd, &info))
     return fail(INGOT_IO_ERROR, "cannot open it: %s; check the %s", strerror(errno),
                 errno == EACCES ? "permissions" : "path");
   if (S_ISDIR(info.st_mode)) return fail(INGOT_IO_ERROR, "it is a folder; name a file in it");
-  if (S_ISFIFO(info.st_mode)) return read_stream(s);
+  if (may_be_pipe && S_ISFIFO(info.st_mode)) return read_stream(s);
   if (!S_ISREG(info.st_mode)) return fail(INGOT_IO_ERROR, "it is not a file; check the path");
   s->size = (uint64_t)info.st_size;
   s->modified = info.st_mtim;

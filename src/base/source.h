@@ -14,8 +14,8 @@ typedef struct source {
   struct timespec modified;
 } source;
 
-// Both add to the front of `list`, which owns the source. A pipe is read whole.
-ingot_status source_open(source **list, const char *path);
+// Both add to the front of `list`, which owns the source. A pipe is read whole, or refused.
+ingot_status source_open(source **list, const char *path, bool may_be_pipe);
 ingot_status source_copy(source **list, const void *data, size_t size);
 void source_close_all(source *list);
 

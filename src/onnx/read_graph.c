@@ -162,6 +162,9 @@ static ingot_status refuse_missing_operators(graph_reader *g) {
   missing_op *first = NULL, **tail = &first;
   for (const pending_node *p = g->nodes; p < g->nodes + g->model->node_count; p++) {
     if (is_constant_node(p) || (p->op && p->op->since <= g->model->opset)) continue;
+    if (p->op && !g->model->opset)
+      return fail(INGOT_INVALID_MODEL,
+                  "the model does not say which opset its ONNX operators are of; export it again");
     const char *name =
         p->op ? arena_printf(scratch, "%s before opset %d", p->type, p->op->since)
               : arena_printf(scratch, "%s%s%s", p->domain, *p->domain ? "::" : "", p->type);

@@ -52,7 +52,7 @@ static ingot_status open_weight_file(reader *r, const char *location, const sour
   char *path = arena_printf(r->scratch, "%.*s%s", slash ? (int)(slash + 1 - model_path) : 0,
                             model_path, location);
   NEED_MEMORY(path);
-  TRY(source_open(r->input->sources, path),
+  TRY(source_open(r->input->sources, path, false),
       "its external weights must be copied along with the model, to '%s'", path);
   *file = *r->input->sources;
   return map_put(&r->weight_files, location, strlen(location), *r->input->sources);

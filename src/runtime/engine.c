@@ -142,7 +142,7 @@ static ingot_status load(const char *path, const void *data, size_t size,
   NEED_MEMORY(e);
   e->references = 1;
   ingot_status status =
-      path ? source_open(&e->sources, path) : source_copy(&e->sources, data, size);
+      path ? source_open(&e->sources, path, true) : source_copy(&e->sources, data, size);
   if (!status) status = build(e, options ? options : &defaults);
   if (!status) {
     *engine = e;
