@@ -38,9 +38,27 @@ static ingot_status forbid(const node *n, const char *why) {
   return fail(INGOT_INVALID_ARGUMENT, NODE_FORMAT " forbids it, as it %s", NODE_ARGS(n), why);
 }
 
+static bool holds_batch_size(const value *v, dim batch) {
+  if (!v || !v->fact.elements) return false;
+  for (int64_t i = dim_value(type_span(type_of(v), 0, type_of(v)->rank)); i--;)
+    if (dim_depends_on(v->fact.elements[i], batch)) return true;
+  return false;
+}
+
+// The batch size may go into shapes, but a sample's result must not change with it.
+static bool computes_with_batch_size(const node *n, dim batch, bool has_batch) {
+  if (n->out[0]->fact.elements || !(has_batch || dtype_in(type_of(n->out[0])->dtype, FLOAT_TYPES)))
+    return false;
+  for (int i = 0; i < n->in_count; i++)
+    if (!(n->op->shape_inputs & INPUT_BIT(i)) && holds_batch_size(n->in[i], batch)) return true;
+  return false;
+}
+
 static ingot_status check_keeps_batch(const node *n, dim batch) {
   bool has_batch = false;
   for (int i = 0; i < n->in_count; i++) has_batch |= batch_axis(n->in[i], batch) != NO_BATCH;
+  if (computes_with_batch_size(n, batch, has_batch))
+    return forbid(n, "computes with the batch size");
   if (!has_batch || n->op->traits & OP_READS_SHAPE_ONLY) return INGOT_OK;
   int axis = batch_axis(n->in[0], batch);
   if (axis >= 0 && n->op->mixes_axis && n->op->mixes_axis(n, axis))

@@ -5,7 +5,8 @@
 #include "ops/ops.h"
 
 bool is_about(double x, double wanted, const value *like) {
-  double tolerance = ingot_dtype_size(type_of(like)->dtype) == 2 ? 1e-3 : 1e-5;
+  size_t size = ingot_dtype_size(type_of(like)->dtype);
+  double tolerance = size == 2 ? 1e-3 : size == 4 ? 1e-5 : 1e-15;
   return fabs(x - wanted) <= tolerance * fabs(wanted);
 }
 
