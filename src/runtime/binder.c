@@ -53,7 +53,7 @@ static ingot_status infer_layer(binder *b, const program_layer *l, const operand
   for (int i = 0; i < n->in_count; i++) {
     const placement *at = n->in[i] ? placement_of(b, n->in[i]) : &(placement){0};
     // Only shape inputs were captured for this segment; other contents may be an old capture's.
-    bool is_fresh = !at->storage || n->op->shape_inputs & INPUT_BIT(i);
+    bool is_fresh = at->contents == at->tensor.data || n->op->shape_inputs & INPUT_BIT(i);
     room->facts[i] = (fact){type_of_tensor(&at->tensor), is_fresh ? at->contents : NULL};
   }
   PASS(node_infer_types(n, room->facts, room->types));

@@ -121,8 +121,9 @@ ingot_status plan_bind(plan *p, int segment_index, char *const *bases) {
     if (!memcmp(s->current, s->captured, s->captured_bytes)) return INGOT_OK;
   }
   unbind_from(p, segment_index);
-  PASS(take_captures(p, s, captures, bases));
-  ingot_status status = bind_segment(p, segment_index);
+  ingot_status status = take_captures(p, s, captures, bases);
+  if (!status) status = bind_segment(p, segment_index);
+  if (status) unbind_from(p, segment_index);  // Nothing else frees a half-bound segment.
   s->is_bound = !status;
   return blame_inputs(p, status);
 }
