@@ -41,7 +41,7 @@ static ingot_status gather_reference(const node *n, const tensor *in, tensor *ou
   char *to = out->data;
   for (int64_t outer = 0, outers = tensor_span(in, 0, axis); outer < outers; outer++) {
     for (int64_t i = 0; i < count; i++, to += bytes) {
-      int64_t place;
+      int64_t place = 0;
       PASS(read_index(in, i, axis, &place));
       memcpy(to, element_address(in, (outer * in->shape[axis] + place) * row), bytes);
     }
@@ -83,7 +83,7 @@ static ingot_status gather_elements_reference(const node *n, const tensor *in, t
   memcpy(origins.strides, in->strides, sizeof in->strides);
   origins.strides[axis] = 0;
   for (int64_t i = 0, count = tensor_count(out); i < count; i++) {
-    int64_t place;
+    int64_t place = 0;
     PASS(read_index(in, i, axis, &place));
     int64_t from = strided_offset(&origins, origins.rank, i) + place * in->strides[axis];
     copy_element(element_address(out, i), element_address(in, from), size);
@@ -131,7 +131,7 @@ static ingot_status gather_nd_reference(const node *n, const tensor *in, tensor 
   for (int64_t i = 0, count = tensor_span(indices, 0, last); i < count; i++) {
     int64_t from = i / rows_in_batch;
     for (int level = 0; level < depth; level++) {
-      int64_t place;
+      int64_t place = 0;
       PASS(read_index(in, i * depth + level, batch_axes + level, &place));
       from = from * in->shape[batch_axes + level] + place;
     }

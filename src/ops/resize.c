@@ -165,6 +165,10 @@ static ingot_status apply_sizes(const node *n, const fact *in, const int_list *a
 static ingot_status resize_infer(const node *n, const fact *in, tensor_type *out) {
   const tensor_type *x = &in[0].type;
   const fact *scales = given_input(n, in, RESIZE_SCALES);
+  const fact *sizes = given_input(n, in, RESIZE_SIZES);
+  // One of the two may yet turn out to be empty.
+  if (scales && sizes && !(type_is_known(&scales->type) && type_is_known(&sizes->type)))
+    return set_unknown_lengths(n, x->rank, out);
   int_list axes;
   PASS(resized_axes(n, x->rank, &axes));
   PASS(check_resize(n, in, axes.count));

@@ -34,7 +34,7 @@ void window_origin(const window *w, int64_t index, int64_t *corner);
 // The taps of one window, along one axis, that fall inside the input.
 typedef struct {
   int64_t first_tap, count;
-  int64_t first_input;  // Under the first of them; 0 if there is none.
+  int64_t first_input;   // Under the first of them; 0 if there is none.
   int64_t padded_count;  // With the taps that fall on declared padding.
 } window_reach;
 
