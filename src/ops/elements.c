@@ -16,6 +16,15 @@ lane lane_at(const tensor *t, int axis, int64_t index) {
   return (lane){index / stride * stride * length + index % stride, stride, length};
 }
 
+// Attention masks are bool and are computed at every run, so that type has loops of its own.
+static void load_integers(const tensor *x, int64_t at, int64_t stride, int64_t count, int64_t *to) {
+  const uint8_t *flags = x->data;
+  if (x->dtype == INGOT_BOOL)
+    for (int64_t i = 0; i < count; i++) to[i] = flags[at + i * stride] != 0;
+  else
+    for (int64_t i = 0; i < count; i++) to[i] = tensor_get_int(x, at + i * stride);
+}
+
 void chunk_load(const tensor *x, const tensor *like, int64_t first, int64_t count, bool integers,
                 chunk *to) {
   walk w = walk_over((const tensor *[]){like, x}, 2);
@@ -26,8 +35,7 @@ void chunk_load(const tensor *x, const tensor *like, int64_t first, int64_t coun
     walk_row_offsets(&w, row, offsets);
     int64_t at = offsets[1] + column * stride, taken = min_i64(length - column, count - done);
     if (integers)
-      for (int64_t i = 0; i < taken; i++)
-        to->integer[done + i] = tensor_get_int(x, at + i * stride);
+      load_integers(x, at, stride, taken, to->integer + done);
     else
       tensor_load(x, at, stride, taken, to->real + done);
     done += taken;
@@ -35,7 +43,11 @@ void chunk_load(const tensor *x, const tensor *like, int64_t first, int64_t coun
 }
 
 void chunk_store(const tensor *y, int64_t first, int64_t count, bool integers, const chunk *from) {
-  if (integers)
+  uint8_t *flags = y->data;
+  if (y->dtype == INGOT_BOOL)
+    for (int64_t i = 0; i < count; i++)
+      flags[first + i] = integers ? from->integer[i] != 0 : from->real[i] != 0;
+  else if (integers)
     for (int64_t i = 0; i < count; i++) tensor_set_int(y, first + i, from->integer[i]);
   else
     tensor_store(y, first, 1, count, from->real);
