@@ -108,6 +108,13 @@ static ingot_status combine_integer_chunks(operation kind, chunk *a, const chunk
   return INGOT_OK;
 }
 
+static void combine_real_chunks(operation kind, chunk *a, const chunk *b, int64_t count) {
+  if (kind == MUL)  // Folding scales every weight of a model, so this loop has no switch in it.
+    for (int64_t i = 0; i < count; i++) a->real[i] *= b->real[i];
+  else
+    for (int64_t i = 0; i < count; i++) a->real[i] = combine_reals(kind, a->real[i], b->real[i]);
+}
+
 static ingot_status binary_reference(const node *n, const tensor *in, tensor *out) {
   bool integers = !is_float(in[0].dtype) && !(n->in_count > 1 && is_float(in[1].dtype));
   chunk a, b;
@@ -121,7 +128,7 @@ static ingot_status binary_reference(const node *n, const tensor *in, tensor *ou
       if (integers)
         PASS(combine_integer_chunks(kind, &a, &b, count, in[index].dtype));
       else
-        for (int64_t i = 0; i < count; i++) a.real[i] = combine_reals(kind, a.real[i], b.real[i]);
+        combine_real_chunks(kind, &a, &b, count);
     }
     chunk_store(out, first, count, integers, &a);
   }
