@@ -106,11 +106,19 @@ static ingot_status tune_and_record(ingot_engine *e, const tensor *shapes, const
   return INGOT_OK;
 }
 
+static bool has_choice_of_tactics(const program *p) {
+  for (int i = 0; i < p->layer_count; i++)
+    if (p->layers[i].signature) return true;
+  return false;
+}
+
 static ingot_status choose_tactics(ingot_engine *e, const ingot_options *options) {
   const tensor *shapes;
   PASS(engine_prepared_shapes(e, &e->memory, &shapes));
   if (shapes && (options->shapes || options->batch)) PASS(try_binding(&e->program, shapes));
   PASS(records_apply(e->records, &e->program, &e->tuning));
+  // Tuning such an engine left no records.
+  if (e->from_engine_file && !has_choice_of_tactics(&e->program)) e->tuning = TUNING_TUNED;
   if (options->tune) return tune_and_record(e, shapes, &options->progress);
   if (e->tuning == TUNING_STALE)
     log_message(INGOT_LOG_INFO,
