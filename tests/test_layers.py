@@ -344,7 +344,7 @@ READERS = {
         g.Softmax(g.Add(g.MatMul(x, g.input(9, 9)), x)), g.input(9, 2)
     ),
     "softmax": lambda g, x: g.Softmax(x, axis=2),
-    "layer-norm": lambda g, x: g.LayerNormalization(x, g.normal(9), np.ones(9)),
+    "layer-norm": lambda g, x: g.LayerNormalization(x, g.normal(9), np.ones(9), epsilon=0.1),
     "square": lambda g, x: g.Pow(x, 2.0),
     "half": lambda g, x: g.Cast(x, to=10),
     "reshape": lambda g, x: g.Reshape(x, [8, 45]),
