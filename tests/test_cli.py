@@ -132,7 +132,7 @@ def test_fallbacks_are_named_as_the_report_has_them(cli, tmp_path):
 def test_built_engine_agrees_with_onnxruntime(cli, model, tmp_path):
     engine = tmp_path / "any.name"
     done = cli("build", model, "-o", engine)
-    assert "packing" in done.stderr
+    assert "tuning" in done.stderr
     assert "a run needs" in done.stdout
     rewrites = as_json(cli("inspect", model, "--json"))["rewrites"]
     assert rewrites

@@ -44,16 +44,18 @@ def planted_model(folder, outputs, shape=(1, 3, 64, 96), metadata=None):
 
 
 def classifier_model(folder, shape=(1, 3, 32, 32), classes=6):
-    """A convolution, ReLU, pooling and a linear layer, with seeded weights."""
+    """Two convolutions, pooling and a linear layer, with seeded weights."""
     random = np.random.default_rng(1)
     weights = {
         "filters": random.normal(0, 0.3, (16, 3, 3, 3)).astype(np.float32),
+        "mixing": random.normal(0, 0.1, (16, 16, 3, 3)).astype(np.float32),
         "linear": random.normal(0, 0.5, (16, classes)).astype(np.float32),
     }
     nodes = [
         helper.make_node("Conv", ["images", "filters"], ["conv"], "conv", pads=[1] * 4),
         helper.make_node("Relu", ["conv"], ["relu"], "relu"),
-        helper.make_node("GlobalAveragePool", ["relu"], ["pool"], "pool"),
+        helper.make_node("Conv", ["relu", "mixing"], ["mix"], "mix", pads=[1] * 4),
+        helper.make_node("GlobalAveragePool", ["mix"], ["pool"], "pool"),
         helper.make_node("Flatten", ["pool"], ["flat"], "flat"),
         helper.make_node("MatMul", ["flat", "linear"], ["logits"], "linear"),
     ]
