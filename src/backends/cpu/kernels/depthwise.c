@@ -19,7 +19,7 @@ INLINE void slide_row(int kernel_width, int stride, bool near_edge, const depthw
     UNROLL
     for (int out = 0; out < SPAN; out++) {
       int tap = i - out * stride;
-      if (tap >= 0 && tap < kernel_width) sums[out] = vec_fma(input, w[tap], sums[out]);
+      if (tap >= 0 && tap < kernel_width) sums[out] = vec_accumulate(sums[out], input, w[tap]);
     }
   }
 }

@@ -18,7 +18,7 @@ INLINE void multiply_step(int m, int vectors, const float *const *a, int64_t k, 
     vec x = vec_set(a[i][k]);
     UNROLL
     for (int j = 0; j < vectors; j++)
-      sums[i * vectors + j] = vec_fma(x, row[j], sums[i * vectors + j]);
+      sums[i * vectors + j] = vec_accumulate(sums[i * vectors + j], x, row[j]);
   }
 }
 

@@ -43,6 +43,17 @@
 
 INLINE vec vec_zero(void) { return vec_set(0); }
 
+// sum + a * b, in the register that holds `sum`. Left to itself, GCC moves a tile's sums from
+// register to register and spills some of them.
+INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+#if defined(ISA_AVX512) || defined(ISA_AVX2)
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return vec_fma(a, b, sum);
+#endif
+}
+
 // These take any count from 1 up, and touch at most one vector. Missing lanes load as zero.
 INLINE vec vec_load_upto(const float *p, int64_t count) {
   return count >= LANES ? vec_load(p) : vec_load_part(p, (int)count);
