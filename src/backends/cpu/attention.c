@@ -29,13 +29,11 @@ static void pack_matrix(const microkernels *mk, const tensor *t, int64_t matrix,
 }
 
 // Each matrix is cut into as few blocks of rows as keep the threads evenly busy.
-static ingot_status plan_tasks(step *s, arena *memory, product_size size, int64_t column_ranges) {
+static product_plan plan_tasks(const step *s, product_size size, int64_t column_ranges) {
   const int64_t threads = s->layer.device->threads, units = size.repeats * column_ranges;
   int64_t blocks = 1, most = ceil_div(size.m, BLOCK_ROWS);
   while (blocks < most && round_up(units * blocks, threads) * 8 > units * blocks * 9) blocks++;
-  NEED_MEMORY(s->params = arena_copy(memory, &(product_plan){size, blocks, column_ranges},
-                                     sizeof(product_plan)));
-  return INGOT_OK;
+  return (product_plan){size, blocks, column_ranges};
 }
 
 static bool attention_accepts(const node *n) { return n->op == &op_fused_attention; }
@@ -51,13 +49,22 @@ static void attention_layouts(const layer *l, const tensor *in, const tensor *ou
   out_layouts->order[out->rank - 2] = out->rank - 3;
 }
 
+typedef struct {
+  product_plan tasks;
+  softmax_args softmax;
+} attention_params;
+
 static ingot_status attention_bind(step *s, arena *memory) {
   const microkernels *mk = microkernels_of(&s->layer);
   attention_operands a = attention_operands_of(s->layer.node, s->in, s->out);
   int64_t floats = packed_floats(mk, a.depth, a.keys) + packed_floats(mk, a.keys, a.width) +
                    packed_floats(mk, BLOCK_ROWS + 1, a.keys);
   s->scratch_bytes = (size_t)floats * sizeof(float);
-  return plan_tasks(s, memory, (product_size){a.heads, a.rows, a.width}, 1);
+  attention_params p = {plan_tasks(s, (product_size){a.heads, a.rows, a.width}, 1),
+                        {a.keys, .scale = attr_float(s->layer.node, "scale", 1),
+                         .zero_nan_rows = attr_int(s->layer.node, "zero_nan_rows", 0)}};
+  NEED_MEMORY(s->params = arena_copy(memory, &p, sizeof p));
+  return INGOT_OK;
 }
 
 // A mask of one column is spread over `room`.
@@ -69,16 +76,15 @@ static const float *mask_row(const attention_operands *a, const float *row, floa
 
 static void attention_task(const step *s, int64_t index, void *scratch) {
   const microkernels *mk = microkernels_of(&s->layer);
-  const node *n = s->layer.node;
-  const attention_operands a = attention_operands_of(n, s->in, s->out);
-  const product_task t = product_task_at(s->params, mk, index);
+  const attention_params *p = s->params;
+  const attention_operands a = attention_operands_of(s->layer.node, s->in, s->out);
+  const product_task t = product_task_at(&p->tasks, mk, index);
   const int64_t pitch = padded_columns(mk, a.keys);
   float *keys = scratch, *values = keys + packed_floats(mk, a.depth, a.keys),
         *scores = values + packed_floats(mk, a.keys, a.width);
   pack_matrix(mk, &a.k, t.repeat, 0, a.keys, keys);
   pack_matrix(mk, &a.v, t.repeat, 0, a.width, values);
-  softmax_args weights = {a.keys, .scale = attr_float(n, "scale", 1),
-                          .zero_nan_rows = attr_int(n, "zero_nan_rows", 0)};
+  softmax_args weights = p->softmax;
   for (int64_t row = t.first_row; row < t.first_row + t.rows; row += BLOCK_ROWS) {
     int64_t rows = min_i64(BLOCK_ROWS, t.first_row + t.rows - row);
     if (a.keys)
@@ -109,7 +115,8 @@ static void attention_task(const step *s, int64_t index, void *scratch) {
 }
 
 static ingot_status attention_run(const step *s, const run_env *env) {
-  run_tasks(s, env, attention_task, product_task_count(s->params));
+  run_tasks(s, env, attention_task,
+            product_task_count(&((const attention_params *)s->params)->tasks));
   return INGOT_OK;
 }
 
@@ -138,7 +145,9 @@ static ingot_status batched_bind(step *s, arena *memory) {
   int64_t ranges =
       ceil_div(panels, max_i64(1, processor_of(&s->layer)->l2_bytes / 2 / panel_bytes));
   s->scratch_bytes = (size_t)(ceil_div(panels, ranges) * panel_bytes);
-  return plan_tasks(s, memory, size, ranges);
+  product_plan tasks = plan_tasks(s, size, ranges);
+  NEED_MEMORY(s->params = arena_copy(memory, &tasks, sizeof tasks));
+  return INGOT_OK;
 }
 
 static void batched_task(const step *s, int64_t index, void *scratch) {

@@ -137,7 +137,8 @@ typedef struct {
   window window;
   bool is_stem, is_pointwise;
   int64_t band_width, group_floats;
-  const float *zeros, *bias;
+  const float *zeros;
+  epilogue epilogue;
 } conv_params;
 
 static ingot_status conv_bind(step *s, arena *memory) {
@@ -155,7 +156,7 @@ static ingot_status conv_bind(step *s, arena *memory) {
     p->is_pointwise &=
         w->stride[axis] == 1 && !w->pad_begin[axis] && w->input[axis] == w->output[axis];
   p->group_floats = group_floats(&s->layer, &filter);
-  p->bias = conv_bias(&s->layer);
+  p->epilogue = bind_epilogue(s, conv_bias(&s->layer), 1);
   NEED_MEMORY(p->zeros = ARENA_NEW(memory, float, size.k));
   s->scratch_bytes = product_table_bytes(&p->product);
   if (!p->is_stem) return INGOT_OK;
@@ -254,8 +255,8 @@ static void conv_task(const step *s, int64_t index, void *scratch) {
   product_operands o = {scratch, 0, (const float *)s->layer.packed + group * p->group_floats,
                         .out_pitch = lane_pitch(s->out, 1)};
   o.out = (float *)s->out->data + first_pixel * o.out_pitch + group * size->n;
-  o.epilogue = epilogue_at(step_epilogue(s, NULL, 1), first_pixel, group * size->n);
-  o.epilogue.bias = p->bias + group * padded_columns(mk, size->n);
+  o.epilogue = epilogue_at(current_epilogue(s, p->epilogue), first_pixel, group * size->n);
+  o.epilogue.bias = p->epilogue.bias + group * padded_columns(mk, size->n);
 
   const float *image = (const float *)s->in->data + group * size->k;
   int64_t pitch = lane_pitch(s->in, 1);

@@ -92,10 +92,14 @@ void channels_last_layouts(const layer *l, const tensor *in, const tensor *out, 
     in_layouts[FUSED_RESIDUAL] = out_layouts[0];
 }
 
-epilogue step_epilogue(const step *s, const float *bias, int axis) {
+epilogue bind_epilogue(const step *s, const float *bias, int axis) {
   const node *n = s->layer.node;
   const tensor *residual = OPTIONAL_INPUT(n, s->in, FUSED_RESIDUAL);
-  return (epilogue){bias, residual ? residual->data : NULL,
-                    residual ? lane_pitch(residual, axis) : 0, fused_residual_comes_first(n),
-                    fused_activation(n)};
+  return (epilogue){bias, NULL, residual ? lane_pitch(residual, axis) : 0,
+                    fused_residual_comes_first(n), fused_activation(n)};
+}
+
+epilogue current_epilogue(const step *s, epilogue bound) {
+  if (node_input(s->layer.node, FUSED_RESIDUAL)) bound.residual = s->in[FUSED_RESIDUAL].data;
+  return bound;
 }

@@ -39,8 +39,10 @@ void run_tasks(const step *s, const run_env *env, step_task_fn *task, int64_t co
 void channels_last_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
                            layout *out_layouts);
 
-// The epilogue of a Conv, a MatMul or a fused one, whose lanes lie along `axis`.
-epilogue step_epilogue(const step *s, const float *bias, int axis);
+// The epilogue of a Conv, a MatMul or a fused one, whose lanes lie along `axis`...
+epilogue bind_epilogue(const step *s, const float *bias, int axis);
+// ...and with the residual's address in this run.
+epilogue current_epilogue(const step *s, epilogue bound);
 // The same epilogue for the tile whose first element is at this row and column.
 static inline epilogue epilogue_at(epilogue e, int64_t row, int64_t column) {
   if (e.bias) e.bias += column;

@@ -34,16 +34,22 @@ static ingot_status depthwise_pack(const layer *l, void *packed, block *spare) {
   return pack_bias(l, 1, channels, spare, (float *)packed + filter_floats(l));
 }
 
+typedef struct {
+  window window;
+  epilogue epilogue;
+} depthwise_params;
+
 static ingot_status depthwise_bind(step *s, arena *memory) {
-  window w = conv_window(s->layer.node, s->in, s->out);
-  NEED_MEMORY(s->params = arena_copy(memory, &w, sizeof w));
+  const float *bias = (const float *)s->layer.packed + filter_floats(&s->layer);
+  depthwise_params p = {conv_window(s->layer.node, s->in, s->out), bind_epilogue(s, bias, 1)};
+  NEED_MEMORY(s->params = arena_copy(memory, &p, sizeof p));
   return INGOT_OK;
 }
 
 static void depthwise_rows(const step *s, int64_t first, int64_t end, void *scratch) {
-  const window *w = s->params;
-  const float *filters = s->layer.packed;
-  const epilogue e = step_epilogue(s, filters + filter_floats(&s->layer), 1);
+  const depthwise_params *p = s->params;
+  const window *w = &p->window;
+  const epilogue e = current_epilogue(s, p->epilogue);
   depthwise_args a = {s->in->shape[1],
                       w->input[WIDTH],
                       w->output[WIDTH],
@@ -53,7 +59,7 @@ static void depthwise_rows(const step *s, int64_t first, int64_t end, void *scra
                       w->dilation[WIDTH],
                       w->pad_begin[WIDTH],
                       .in_pitch = lane_pitch(s->in, 1),
-                      .filters = filters,
+                      .filters = s->layer.packed,
                       .out_pitch = lane_pitch(s->out, 1)};
   a.in_row_step = w->dilation[HEIGHT] * a.in_width * a.in_pitch;
   for (int64_t row = first; row < end; row++) {
@@ -69,7 +75,7 @@ static void depthwise_rows(const step *s, int64_t first, int64_t end, void *scra
 }
 
 static ingot_status depthwise_run(const step *s, const run_env *env) {
-  const window *w = s->params;
+  const window *w = &((const depthwise_params *)s->params)->window;
   run_rows(s, env, depthwise_rows, s->out->shape[0] * w->output[HEIGHT],
            w->output[WIDTH] * s->out->shape[1] * w->kernel[HEIGHT]);
   return INGOT_OK;

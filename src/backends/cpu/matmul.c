@@ -47,29 +47,36 @@ static void matmul_layouts(const layer *l, const tensor *in, const tensor *out, 
   if (node_input(l->node, FUSED_RESIDUAL)) in_layouts[FUSED_RESIDUAL] = out_layouts[0];
 }
 
+typedef struct {
+  product_plan product;
+  epilogue epilogue;
+} matmul_params;
+
 static ingot_status matmul_bind(step *s, arena *memory) {
-  product_plan *p = s->params = ARENA_NEW(memory, product_plan, 1);
+  matmul_params *p = s->params = ARENA_NEW(memory, matmul_params, 1);
   NEED_MEMORY(p);
   product_size size = size_of(s->in);
-  *p = product_plan_for(&s->layer, &size);
-  s->scratch_bytes = product_table_bytes(p);
+  p->product = product_plan_for(&s->layer, &size);
+  p->epilogue =
+      bind_epilogue(s, (const float *)s->layer.packed + panel_floats(&s->layer), s->out->rank - 1);
+  s->scratch_bytes = product_table_bytes(&p->product);
   return INGOT_OK;
 }
 
 static void matmul_task(const step *s, int64_t index, void *scratch) {
+  const matmul_params *p = s->params;
   const microkernels *mk = microkernels_of(&s->layer);
-  const float *weights = s->layer.packed;
   int axis = s->out->rank - 1;
   int64_t pitch = lane_pitch(s->in, axis);
-  product_task t = product_task_at(s->params, mk, index);
+  product_task t = product_task_at(&p->product, mk, index);
   product_list_rows(scratch, (const float *)s->in->data + t.first_row * pitch, pitch, t.rows);
-  product_run(s->params, mk, &t,
-              &(product_operands){scratch, pitch, weights, s->out->data, lane_pitch(s->out, axis),
-                                  step_epilogue(s, weights + panel_floats(&s->layer), axis)});
+  product_run(&p->product, mk, &t,
+              &(product_operands){scratch, pitch, s->layer.packed, s->out->data,
+                                  lane_pitch(s->out, axis), current_epilogue(s, p->epilogue)});
 }
 
 static ingot_status matmul_run(const step *s, const run_env *env) {
-  run_tasks(s, env, matmul_task, product_task_count(s->params));
+  run_tasks(s, env, matmul_task, product_task_count(&((const matmul_params *)s->params)->product));
   return INGOT_OK;
 }
 

@@ -10,16 +10,22 @@ static bool pool_accepts(const node *n) {
          input_rank(n, 0) <= 4;
 }
 
+typedef struct {
+  window window;
+  bool counts_padding;
+} pool_params;
+
 static ingot_status pool_bind(step *s, arena *memory) {
-  window given = window_of(s->layer.node, s->in, NULL, s->out), w = window_in_3d(&given);
-  NEED_MEMORY(s->params = arena_copy(memory, &w, sizeof w));
+  window given = window_of(s->layer.node, s->in, NULL, s->out);
+  pool_params p = {window_in_3d(&given), attr_int(s->layer.node, "count_include_pad", 0)};
+  NEED_MEMORY(s->params = arena_copy(memory, &p, sizeof p));
   return INGOT_OK;
 }
 
 static void pool_rows(const step *s, int64_t first, int64_t end, void *scratch) {
-  const window *w = s->params;
+  const pool_params *p = s->params;
+  const window *w = &p->window;
   const int64_t pitch = lane_pitch(s->in, 1), out_pitch = lane_pitch(s->out, 1);
-  const bool counts_padding = attr_int(s->layer.node, "count_include_pad", 0);
   pool_args a = {s->layer.node->op == &op_max_pool, .channels = s->in->shape[1],
                  .row_step = w->dilation[HEIGHT] * w->input[WIDTH] * pitch,
                  .column_step = w->dilation[WIDTH] * pitch};
@@ -31,8 +37,8 @@ static void pool_rows(const step *s, int64_t first, int64_t end, void *scratch) 
       window_reach across = window_reach_at(w, WIDTH, x);
       a.rows = down.count;
       a.columns = across.count;
-      a.scale = 1 / (float)(counts_padding ? down.padded_count * across.padded_count
-                                           : a.rows * a.columns);
+      a.scale = 1 / (float)(p->counts_padding ? down.padded_count * across.padded_count
+                                              : a.rows * a.columns);
       a.in = (const float *)s->in->data + (line + across.first_input) * pitch;
       a.out = (float *)s->out->data + (row * w->output[WIDTH] + x) * out_pitch;
       microkernels_of(&s->layer)->pool(&a);
@@ -41,7 +47,7 @@ static void pool_rows(const step *s, int64_t first, int64_t end, void *scratch) 
 }
 
 static ingot_status pool_run(const step *s, const run_env *env) {
-  const window *w = s->params;
+  const window *w = &((const pool_params *)s->params)->window;
   int64_t work =
       mul_saturating(w->output[WIDTH] * s->out->shape[1], w->kernel[HEIGHT] * w->kernel[WIDTH]);
   run_rows(s, env, pool_rows, s->out->shape[0] * w->output[HEIGHT], work);

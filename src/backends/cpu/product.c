@@ -58,7 +58,7 @@ static void choose_blocks(const layer *l, product_plan *p) {
   const product_size *s = &p->size;
   const int *knobs = l->tactic.knobs;
   p->prefetch_weights = !weights_fit_cache(l, s);
-  int64_t depth = p->prefetch_weights ? clamp_i64(l2_floats(l) / 256, 256, 1024) : s->taps * s->k;
+  int64_t depth = p->prefetch_weights ? clamp_i64(l2_floats(l) / 128, 512, 1024) : s->taps * s->k;
   if (p->prefetch_weights && knobs[DEPTH])
     depth = knobs[DEPTH] == DEPTH_DEEP ? depth * 2 : depth / 2;
   p->block_k = s->k <= depth * 5 / 4 ? s->k : even_part(s->k, depth, 16);

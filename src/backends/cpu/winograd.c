@@ -101,7 +101,8 @@ typedef struct {
   product_plan tasks;  // Its rows are tiles.
   // In floats: from one tile to the next, and from one position to the next.
   int64_t input_pitch, input_stride, product_stride;
-  const float *zeros, *bias;
+  const float *zeros;
+  epilogue epilogue;
 } winograd_params;
 
 static void choose_tasks(const layer *l, winograd_params *p, int64_t tiles) {
@@ -138,7 +139,7 @@ ingot_status winograd_bind(step *s, arena *memory) {
   p->input_pitch = padded_columns(mk, p->channels);
   p->input_stride = odd_lines(p->tasks.max_rows * p->input_pitch);
   p->product_stride = odd_lines(p->tasks.max_rows * mk->nr);
-  p->bias = conv_bias(l);
+  p->epilogue = bind_epilogue(s, conv_bias(l), 1);
   NEED_MEMORY(p->zeros = ARENA_NEW(memory, float, p->channels));
   int64_t filter_floats = p->compact ? (p->tile + 2) * p->channels * mk->nr : 0;
   s->scratch_bytes =
@@ -240,7 +241,7 @@ static void winograd_task(const step *s, int64_t index, void *scratch) {
   const microkernels *mk = microkernels_of(&s->layer);
   product_task t = product_task_at(&p->tasks, mk, index);
   float *inputs = scratch, *products = inputs + positions_of(p->tile) * p->input_stride;
-  epilogue e = step_epilogue(s, p->bias, 1);
+  epilogue e = current_epilogue(s, p->epilogue);
   transform_inputs(s, &t, inputs);
   for (int64_t column = t.first_column; column < t.first_column + t.columns; column += mk->nr) {
     multiply_panel(s, t.rows, column, inputs, products,

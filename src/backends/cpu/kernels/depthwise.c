@@ -14,6 +14,7 @@ INLINE void slide_row(int kernel_width, int stride, bool near_edge, const depthw
   int64_t at = x * pitch;
   UNROLL
   for (int i = 0; i < (SPAN - 1) * stride + kernel_width; i++, at += pitch) {
+    OPAQUE(at);
     if (near_edge && (uint64_t)(x + i) >= (uint64_t)a->in_width) continue;
     vec input = vec_load(row + at);
     UNROLL

@@ -21,32 +21,40 @@ INLINE int64_t tile_width(const tile_target *t, int j) {
   return j < t->vectors - 1 ? LANES : t->width - (int64_t)j * LANES;
 }
 
-INLINE void add_residual(const epilogue *e, const tile_target *t, vec *sums) {
+// The offset of row i, given that of the row before it.
+INLINE int64_t next_row(const tile_target *t, int64_t pitch, int i, int64_t previous) {
+  int64_t offset = t->pixels || !i ? tile_offset(t, pitch, i, 0) : previous + pitch;
+  OPAQUE(offset);
+  return offset;
+}
+
+// The inline functions take only whole vectors.
+INLINE void add_tile(const float *from, int64_t pitch, const tile_target *t, vec *sums) {
+  int64_t row = 0;
   UNROLL
   for (int i = 0; i < t->rows; i++) {
+    row = next_row(t, pitch, i, row);
     UNROLL
-    for (int j = 0; j < t->vectors; j++) {
-      sums[i * t->vectors + j] +=
-          vec_load_upto(e->residual + tile_offset(t, e->residual_pitch, i, j), tile_width(t, j));
-    }
+    for (int j = 0; j < t->vectors; j++)
+      sums[i * t->vectors + j] += vec_load(from + row + (int64_t)j * LANES);
   }
 }
 
 INLINE void store_tile(const tile_target *t, const vec *sums) {
+  int64_t row = 0;
   UNROLL
   for (int i = 0; i < t->rows; i++) {
+    row = next_row(t, t->out_pitch, i, row);
     UNROLL
-    for (int j = 0; j < t->vectors; j++) {
-      vec_store_upto(t->out + tile_offset(t, t->out_pitch, i, j), sums[i * t->vectors + j],
-                     tile_width(t, j));
-    }
+    for (int j = 0; j < t->vectors; j++)
+      vec_store(t->out + row + (int64_t)j * LANES, sums[i * t->vectors + j]);
   }
 }
 
 // With constant sizes the sums stay in registers, except for a long activation.
-INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
+INLINE void apply_epilogue(const epilogue *e, const tile_target *t, vec *sums) {
   const int count = t->rows * t->vectors;
-  if (e->residual && e->residual_first) add_residual(e, t, sums);
+  if (e->residual && e->residual_first) add_tile(e->residual, e->residual_pitch, t, sums);
   if (e->activation.kind == ACTIVATION_CLAMP) {
     UNROLL
     for (int i = 0; i < count; i++)
@@ -59,9 +67,13 @@ INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
     UNROLL
     for (int i = 0; i < count; i++) sums[i] = vec_load(spilled + (int64_t)i * LANES);
   }
-  if (e->residual && !e->residual_first) add_residual(e, t, sums);
+  if (e->residual && !e->residual_first) add_tile(e->residual, e->residual_pitch, t, sums);
+}
+
+INLINE void finish_tile(const epilogue *e, const tile_target *t, vec *sums) {
+  apply_epilogue(e, t, sums);
   store_tile(t, sums);
 }
 
-// The same for sizes known only at run time, with at most 16 or MR * TILE_VECTORS sums.
+// The same for sizes known only at run time, and a last vector that need not be whole.
 void isa_finish_ragged_tile(const epilogue *e, const tile_target *t, vec *sums);

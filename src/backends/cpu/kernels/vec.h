@@ -7,8 +7,18 @@
 #include "backends/cpu/kernels/microkernels.h"
 #include "base/half.h"
 
+// Unrolled and instrumented, a kernel would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
+
+// Hides where a variable's value came from. It stops the compiler from working out many addresses
+// ahead of a loop and spilling them, which costs a short loop more than it saves.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
 
 #if defined(ISA_AVX512)
 #include "backends/cpu/kernels/vec_avx512.h"

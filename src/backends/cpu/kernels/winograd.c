@@ -94,6 +94,7 @@ INLINE void input_patch(int tile, const winograd_input_args *a, int64_t channel,
   vec columns[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], result[MAX_PATCH];
   const int64_t stride = a->position_stride;
   float *to = a->transformed + channel;
+  int64_t at = 0;
   UNROLL
   for (int x = 0; x < size; x++) {
     UNROLL
@@ -107,7 +108,10 @@ INLINE void input_patch(int tile, const winograd_input_args *a, int64_t channel,
     for (int x = 0; x < size; x++) line[x] = columns[x][y];
     transform_input(tile, line, result);
     UNROLL
-    for (int x = 0; x < size; x++, to += stride) vec_store(to, result[x]);
+    for (int x = 0; x < size; x++, at += stride) {
+      OPAQUE(at);
+      vec_store(to + at, result[x]);
+    }
   }
 }
 
@@ -128,10 +132,14 @@ INLINE void output_patch(int tile, const winograd_output_args *a, int64_t channe
   const int size = tile + 2;
   vec rows[MAX_PATCH][4], line[MAX_PATCH], result[4];
   const float *from = a->products + channel;
+  int64_t at = 0;
   UNROLL
   for (int y = 0; y < size; y++) {
     UNROLL
-    for (int x = 0; x < size; x++, from += a->position_stride) line[x] = vec_load(from);
+    for (int x = 0; x < size; x++, at += a->position_stride) {
+      OPAQUE(at);
+      line[x] = vec_load(from + at);
+    }
     transform_output(tile, line, rows[y]);
   }
   vec bias = a->epilogue.bias ? vec_load(a->epilogue.bias + channel) : vec_zero();
