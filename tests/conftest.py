@@ -31,6 +31,9 @@ def cli():
 
     def run(*arguments, status=0, **options):
         command = [BUILD_DIR / "ingot", *map(str, arguments)]
+        # Python needs the sanitizer preloaded and its leak check off; the program needs neither.
+        inherited = options.get("env", os.environ).items()
+        options["env"] = {k: v for k, v in inherited if k not in ("LD_PRELOAD", "ASAN_OPTIONS")}
         done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
         assert done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done

@@ -10,7 +10,7 @@ import pytest
 from onnx import helper
 
 from libingot import BUILD_DIR
-from test_cli_support import (
+from cli_support import (
     as_json,
     classifier_model,
     echo_model,
@@ -122,7 +122,7 @@ def test_fallbacks_are_named_as_the_report_has_them(cli, tmp_path):
     model = save_model(tmp_path / "pad.onnx", [node], inputs, outputs, pads)
     assert as_json(cli("inspect", model, "--json"))["layers"][0]["fallback"]
     for done in cli("inspect", model), cli("build", model, "-o", tmp_path / "pad.ingot"):
-        assert "'mirror' (Pad) runs on the slow reference kernel" in done.stdout
+        assert "'mirror' (Pad) runs on the reference kernel" in done.stdout
         assert "Photos" not in done.stdout
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from test_cli_support import as_json, echo_model, file_size_limit, save_model, value
+from cli_support import as_json, echo_model, file_size_limit, save_model, value
 
 
 def echoed(cli, folder, array, version=None):

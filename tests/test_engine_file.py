@@ -190,3 +190,14 @@ def test_constants_keep_their_type(dtype, tmp_path):
     load(g.model(y)).save(tmp_path / "engine")
     got = load(tmp_path / "engine").run({"x0": np.array([499, 7])})[y]
     np.testing.assert_array_equal(got, table[[499, 7]], strict=True)
+
+
+def test_weights_read_in_pieces_are_still_checked(tmp_path):
+    g = Graph()
+    model, feeds = g.model(g.dense(g.input(2, 301), 301, 333)), g.feeds()
+    load(model).save(tmp_path / "large.ingot")
+    whole = (tmp_path / "large.ingot").read_bytes()
+    assert_close(load(whole).run(feeds), oracle(model)(feeds))
+    for at in (1000, 200_000, 400_000):
+        with pytest.raises(IngotError, match="fail their checksum"):
+            load(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])

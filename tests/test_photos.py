@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from test_cli_support import (
+from cli_support import (
     as_json,
     echo_model,
     file_size_limit,

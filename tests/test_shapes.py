@@ -167,6 +167,7 @@ def stacked(samples):
         (lambda g, x: g.Slice(x, [0], [1], [0]), "slice"),
         (lambda g, x: g.Slice(x, [-1], [-(2**63)], [0], [-1]), "slice"),
         (lambda g, x: g.Pad(x, [1, 0, 0, 0, 0, 0]), "pad"),
+        (lambda g, x: g.Pad(x, [1, 0, 0, -1, 0, 0]), "pad"),
         (lambda g, x: g.Concat(x, x, axis=0), "concat"),
         (lambda g, x: g.Concat(g.normal(1, 1, 6), x, axis=1), "concat"),
         (lambda g, x: g.Add(x, g.normal(2, 1, 1)), "add"),
@@ -192,3 +193,11 @@ def test_engines_on_several_threads():
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(6)))
+
+
+def test_declared_shapes_must_agree_on_a_named_axis():
+    g = Graph()
+    model = g.model(g.Add(g.input("n", "length"), g.input("n", "length")))
+    with pytest.raises(IngotError, match="axis 'length' is 16 in input 'x0', but 8 in input 'x1'"):
+        load(model, shape=["x0=1x16", "x1=1x8"])
+    assert load(model, shape="x1=2x8").describe()["inputs"][0]["prepared_shape"] == [2, 8]

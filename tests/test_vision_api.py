@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 from libingot import BUILD_DIR
-from test_cli_support import classifier_model, noise
+from cli_support import classifier_model, noise
 
 
 class Result(ctypes.Structure):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from test_cli_support import as_json, noise_photo, planted_model
+from cli_support import as_json, noise_photo, planted_model
 
 WIDTH, HEIGHT, CLASSES = 96, 64, 3
 PHOTO = (300, 100)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from test_cli_support import as_json, noise_photo, planted_model
+from cli_support import as_json, noise_photo, planted_model
 
 NAMES = ["tench, Tinca tinca", "crème brûlée", "potter\u2019s wheel", "42"]
 LINES = "\n".join(NAMES) + "\n"

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 from PIL import Image
 
-from test_cli_support import (
+from cli_support import (
     as_json,
     classifier_model,
     echo_model,

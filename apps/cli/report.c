@@ -64,7 +64,7 @@ static void print_fallbacks(json_object *report) {
     json_object *layer = json_object_array_get_idx(layers, i);
     if (!json_object_get_boolean(field(layer, "fallback"))) continue;
     if (count++) print_heading("");
-    printf("'%s' (%s) runs on the slow reference kernel\n", field_text(layer, "name").text,
+    printf("'%s' (%s) runs on the reference kernel\n", field_text(layer, "name").text,
            field_text(layer, "op").text);
   }
   if (!count) puts("none");

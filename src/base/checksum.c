@@ -20,24 +20,47 @@ static uint64_t word_at(const unsigned char *bytes, size_t size) {
   return word;
 }
 
-static uint64_t hash_stripes(const unsigned char *bytes, size_t stripes) {
-  uint64_t a = prime1 + prime2, b = prime2, c = 0, d = 0 - prime1;
-  for (size_t i = 0; i < stripes; i++, bytes += 32) {
+enum { STRIPE = 32 };
+
+static void add_stripes(uint64_t lanes[4], const unsigned char *bytes, size_t stripes) {
+  uint64_t a = lanes[0], b = lanes[1], c = lanes[2], d = lanes[3];
+  for (size_t i = 0; i < stripes; i++, bytes += STRIPE) {
     a = mix(a, word_at(bytes, 8));
     b = mix(b, word_at(bytes + 8, 8));
     c = mix(c, word_at(bytes + 16, 8));
     d = mix(d, word_at(bytes + 24, 8));
   }
-  uint64_t hash = rotate(a, 1) + rotate(b, 7) + rotate(c, 12) + rotate(d, 18);
-  const uint64_t lanes[] = {a, b, c, d};
+  memcpy(lanes, (uint64_t[]){a, b, c, d}, STRIPE);
+}
+
+void checksum_add(running_checksum *sum, const void *data, size_t size) {
+  if (!size) return;
+  if (!sum->size) memcpy(sum->lanes, (uint64_t[]){prime1 + prime2, prime2, 0, 0 - prime1}, STRIPE);
+  const unsigned char *bytes = data;
+  size_t held = sum->size % STRIPE;
+  sum->size += size;
+  if (held && held + size >= STRIPE) {
+    memcpy(sum->pending + held, bytes, STRIPE - held);
+    add_stripes(sum->lanes, sum->pending, 1);
+    bytes += STRIPE - held;
+    size -= STRIPE - held;
+    held = 0;
+  }
+  add_stripes(sum->lanes, bytes, size / STRIPE);
+  memcpy(sum->pending + held, bytes + size / STRIPE * STRIPE, size % STRIPE);
+}
+
+static uint64_t merge_lanes(const uint64_t lanes[4]) {
+  uint64_t hash =
+      rotate(lanes[0], 1) + rotate(lanes[1], 7) + rotate(lanes[2], 12) + rotate(lanes[3], 18);
   for (int i = 0; i < 4; i++) hash = (hash ^ mix(0, lanes[i])) * prime1 + prime4;
   return hash;
 }
 
-uint64_t checksum(const void *data, size_t size) {
-  const unsigned char *bytes = data;
-  uint64_t hash = (size >= 32 ? hash_stripes(bytes, size / 32) : prime5) + size;
-  size_t at = size / 32 * 32;
+uint64_t checksum_result(const running_checksum *sum) {
+  const unsigned char *bytes = sum->pending;
+  uint64_t hash = (sum->size >= STRIPE ? merge_lanes(sum->lanes) : prime5) + sum->size;
+  size_t at = 0, size = sum->size % STRIPE;
   for (; at + 8 <= size; at += 8)
     hash = rotate(hash ^ mix(0, word_at(bytes + at, 8)), 27) * prime1 + prime4;
   for (; at + 4 <= size; at += 4)
@@ -46,4 +69,10 @@ uint64_t checksum(const void *data, size_t size) {
   hash = (hash ^ hash >> 33) * prime2;
   hash = (hash ^ hash >> 29) * prime3;
   return hash ^ hash >> 32;
+}
+
+uint64_t checksum(const void *data, size_t size) {
+  running_checksum sum = {0};
+  checksum_add(&sum, data, size);
+  return checksum_result(&sum);
 }

@@ -15,6 +15,11 @@ static inline int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
 static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+// The size of the equal parts, each at most `limit` and a multiple of `unit`, that make up `total`.
+static inline int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
+  return round_up(ceil_div(total, ceil_div(total, max_i64(limit, unit))), unit);
+}
+
 // Where part `index` of `parts` nearly equal parts of `total` begins.
 static inline int64_t share_start(int64_t total, int64_t parts, int64_t index) {
   return total / parts * index + total % parts * index / parts;

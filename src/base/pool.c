@@ -54,7 +54,9 @@ static void relax(void) {
 }
 
 static void take_part(const assignment *work, int member) {
-  for (int i = 0; i < work->members; i++) {
+  // Looking at a share costs a cache miss, so only the leader looks at all of them.
+  enum { NEIGHBOURS = 8 };
+  for (int i = 0; i < work->members && (i < NEIGHBOURS || member == 0); i++) {
     share *s = work->shares[(member + i) % work->members];
     while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
       int64_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);

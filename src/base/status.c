@@ -1,3 +1,4 @@
+#define DEFINES_STATUS
 #include "base/status.h"
 
 #include <stdarg.h>

@@ -16,6 +16,19 @@ NEVER_NULL PRINTF_LIKE(2) ingot_status status_wrap(ingot_status status, const ch
 // Consumes a failure and gives it another code, where the caller knows better whose fault it is.
 NEVER_NULL ingot_status status_recode(ingot_status status, ingot_code code);
 
+// clang-tidy's analyzer ignores returns_nonnull, and would follow a failure as if it were success.
+#ifdef __clang_analyzer__
+static inline ingot_status known_failure(ingot_status status) {
+  if (!status) __builtin_unreachable();
+  return status;
+}
+#ifndef DEFINES_STATUS
+#define fail(...) known_failure(fail(__VA_ARGS__))
+#define fail_out_of_memory() known_failure(fail_out_of_memory())
+#define status_wrap(...) known_failure(status_wrap(__VA_ARGS__))
+#endif
+#endif
+
 // Returns a failure as it is.
 #define PASS(call)                 \
   do {                             \

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checksum.h"
 #include "graph/graph.h"
 
 // A longer recipe is evaluated and kept, which bounds both recursion and repeated work.
@@ -66,6 +65,14 @@ static ingot_status compute(const constant *c, void *to) {
   return status;
 }
 
+static ingot_status verify(const constant *c, uint64_t found) {
+  if (found == c->checksum) return INGOT_OK;
+  return fail(INGOT_INVALID_MODEL,
+              "the file is damaged: the weights at byte %" PRIu64
+              " fail their checksum; copy it again, or build it again from the ONNX model",
+              c->offset);
+}
+
 ingot_status constant_read(const constant *c, void *to) {
   size_t bytes = tensor_bytes(&c->tensor);
   if (!bytes) return INGOT_OK;
@@ -75,12 +82,7 @@ ingot_status constant_read(const constant *c, void *to) {
   }
   if (c->recipe) return compute(c, to);
   PASS(source_read(c->source, c->offset, bytes, to));
-  if (c->has_checksum && checksum(to, bytes) != c->checksum)
-    return fail(INGOT_INVALID_MODEL,
-                "the file is damaged: the weights at byte %" PRIu64
-                " fail their checksum; copy it again, or build it again from the ONNX model",
-                c->offset);
-  return INGOT_OK;
+  return c->has_checksum ? verify(c, checksum(to, bytes)) : INGOT_OK;
 }
 
 ingot_status constant_borrow(const constant *c, block *spare, tensor *contents) {
@@ -91,18 +93,6 @@ ingot_status constant_borrow(const constant *c, block *spare, tensor *contents) 
   return constant_read(c, spare->data);
 }
 
-ingot_status constant_borrow_strided(const constant *c, block *spare, tensor *contents) {
-  const node *n = c->tensor.data ? NULL : c->recipe;
-  if (!n || !n->op->view || n->in_count != 1) return constant_borrow(c, spare, contents);
-  tensor whole;
-  PASS(constant_borrow(c->operands[0], spare, &whole));
-  int64_t offset = 0;
-  *contents = c->tensor;
-  n->op->view(n, &whole, c->result_index, contents, &offset);
-  contents->data = (char *)whole.data + offset * (int64_t)ingot_dtype_size(whole.dtype);
-  return INGOT_OK;
-}
-
 ingot_status constant_keep(arena *a, constant *c) {
   if (c->tensor.data) return INGOT_OK;
   void *data = arena_alloc(a, tensor_bytes(&c->tensor), 1);
@@ -110,4 +100,31 @@ ingot_status constant_keep(arena *a, constant *c) {
   PASS(constant_read(c, data));
   c->tensor.data = data;
   return INGOT_OK;
+}
+
+const constant *constant_unpermuted(const constant *c, tensor *view) {
+  const node *n = c->tensor.data ? NULL : c->recipe;
+  *view = c->tensor;
+  if (!n || !n->op->view || n->in_count != 1 || n->out_count != 1) return c;
+  int64_t offset = 0;
+  n->op->view(n, &c->operands[0]->tensor, 0, view, &offset);
+  return c->operands[0];
+}
+
+ingot_status constant_stream_next(constant_stream *s, size_t bytes, const void **piece) {
+  const constant *c = s->constant;
+  size_t start = s->done;
+  s->done += bytes;
+  if (c->tensor.data || c->recipe) {
+    tensor whole;
+    if (!start) PASS(constant_borrow(c, s->spare, &whole));
+    *piece = (const char *)(c->tensor.data ? c->tensor.data : s->spare->data) + start;
+    return INGOT_OK;
+  }
+  PASS(block_reserve(s->spare, bytes));
+  PASS(source_read(c->source, c->offset + start, bytes, s->spare->data));
+  *piece = s->spare->data;
+  if (!c->has_checksum) return INGOT_OK;
+  checksum_add(&s->checksum, *piece, bytes);
+  return s->done < tensor_bytes(&c->tensor) ? INGOT_OK : verify(c, checksum_result(&s->checksum));
 }

@@ -2,6 +2,7 @@
 // other constants, each time it is needed. So a model's weights exist only once, packed.
 #pragma once
 
+#include "base/checksum.h"
 #include "base/source.h"
 #include "graph/attribute.h"
 #include "graph/tensor.h"
@@ -31,7 +32,21 @@ ingot_status constant_fold(arena *a, const node *n, constant **made);
 ingot_status constant_read(const constant *c, void *to);
 // Gives the contents, reading them into `spare` if they are not in memory. Thread-safe.
 ingot_status constant_borrow(const constant *c, block *spare, tensor *contents);
-// The same with any strides, which saves the copy when the constant is a view of another.
-ingot_status constant_borrow_strided(const constant *c, block *spare, tensor *contents);
 // Brings the contents into memory for good.
 ingot_status constant_keep(arena *a, constant *c);
+
+// If `c` only permutes the axes of another constant, that one, and c's strides within it; otherwise
+// `c` with its own strides. Reading that saves a copy.
+const constant *constant_unpermuted(const constant *c, tensor *view);
+
+// Reads a constant from start to end in pieces. From a file, only the latest piece is in memory,
+// and so still in the cache when it is used. Start with {constant, spare}.
+typedef struct {
+  const constant *constant;
+  block *spare;
+  size_t done;
+  running_checksum checksum;
+} constant_stream;
+
+// Damage is reported with the last piece.
+ingot_status constant_stream_next(constant_stream *s, size_t bytes, const void **piece);

@@ -83,7 +83,7 @@ bool dim_is_nonnegative(dim d) {
 static bool at_most(dim a, dim b) {
   if (a.offset > b.offset) return false;
   if (a.term == b.term && a.scale == b.scale) return true;
-  return !a.term && b.scale > 0 && b.term->nonnegative;
+  return !a.term && b.term && b.scale > 0 && b.term->nonnegative;
 }
 
 bool dim_differs(dim a, dim b) {

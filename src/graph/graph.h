@@ -53,8 +53,10 @@ struct graph {
   int64_t fresh_names;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name being declared.
 #define FOR_EACH_NODE(n, g) for (node *n = (g)->first; n != (g)->sink; n = n->next)
 #define FOR_EACH_USE(u, v) for (const use *u = (v)->uses; u; u = u->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define NODE_FORMAT "node '%s' (%s)"
 #define NODE_ARGS(n) node_name(n), (n)->op->name

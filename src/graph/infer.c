@@ -63,7 +63,7 @@ static bool is_trackable(const tensor_type *type) {
 static bool track_moves(const node *n, const fact *in, const tensor_type *out, dim *elements) {
   if (n->in_count > MAX_TRACKED_INPUTS) return false;
   dim pool[MAX_TRACKED_INPUTS * MAX_TRACKED];
-  int64_t numbers[COUNT_OF(pool)], landed[MAX_TRACKED], used = 0;
+  int64_t numbers[COUNT_OF(pool)], landed[MAX_TRACKED] = {0}, used = 0;
   tensor stand_ins[MAX_TRACKED_INPUTS] = {0};
   for (int i = 0; i < n->in_count; i++) {
     if (!n->in[i]) continue;
@@ -87,8 +87,8 @@ static bool track_moves(const node *n, const fact *in, const tensor_type *out, d
 }
 
 static ingot_status track_elements(const node *n, const fact *in) {
+  if (n->out_count != 1 || !n->out[0] || !is_trackable(&n->out[0]->fact.type)) return INGOT_OK;
   fact *out = &n->out[0]->fact;
-  if (n->out_count != 1 || !is_trackable(&out->type)) return INGOT_OK;
   for (int i = 0; i < n->in_count && !(n->op->traits & OP_READS_SHAPE_ONLY); i++)
     if (n->in[i] && !fact_has_contents(&in[i])) return INGOT_OK;
   dim elements[MAX_TRACKED];

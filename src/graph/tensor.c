@@ -111,7 +111,8 @@ void tensor_copy(const tensor *to, const tensor *from) {
 
 static int64_t truncate_saturating(double x, ingot_dtype dtype) {
   if (isnan(x)) return 0;
-  int bits = 8 * (int)ingot_dtype_size(dtype);
+  size_t size = ingot_dtype_size(dtype);
+  int bits = size ? 8 * (int)size : 64;
   if (dtype_in(dtype, UNSIGNED_TYPES)) {
     if (x <= 0) return 0;
     return (int64_t)(x >= ldexp(1, bits) ? UINT64_MAX >> (64 - bits) : (uint64_t)x);

@@ -119,6 +119,18 @@ static ingot_status pad_reference(const node *n, const tensor *in, tensor *out) 
   return INGOT_OK;
 }
 
+// Padding one end and cropping the other keeps the length, but moves every element.
+static bool pad_mixes_axis(const node *n, int axis) {
+  fact in[PAD_INPUTS] = {0};
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i]) in[i] = n->in[i]->fact;
+  padding plan;
+  ingot_status status = plan_padding(n, in, &plan);
+  bool is_untouched = !status && dim_is(plan.before[axis], 0);
+  ingot_status_free(status);
+  return !is_untouched;
+}
+
 const op op_pad = {
     "Pad",
     .since = 2,
@@ -131,6 +143,7 @@ const op op_pad = {
     .import = pad_import,
     .infer = pad_infer,
     .reference = pad_reference,
+    .mixes_axis = pad_mixes_axis,
 };
 
 static ingot_status trilu_infer(const node *n, const fact *in, tensor_type *out) {

@@ -120,10 +120,12 @@ static ingot_status choose_tactics(ingot_engine *e, const ingot_options *options
   // Tuning such an engine left no records.
   if (e->from_engine_file && !has_choice_of_tactics(&e->program)) e->tuning = TUNING_TUNED;
   if (options->tune) return tune_and_record(e, shapes, &options->progress);
+  // Someone who sweeps batch sizes need not hear of it at each one.
+  bool is_expected = options->batch && strstr(e->records, e->program.device->key);
   if (e->tuning == TUNING_STALE)
-    log_message(INGOT_LOG_INFO,
+    log_message(is_expected ? INGOT_LOG_DEBUG : INGOT_LOG_INFO,
                 "the engine was tuned for another processor, thread count, shape or release, so it "
-                "was planned again for this one; `ingot build` tunes it here");
+                "was planned again; `ingot build ENGINE -o NEW` tunes it here");
   return INGOT_OK;
 }
 

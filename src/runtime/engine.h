@@ -22,7 +22,7 @@ struct ingot_engine {
 ingot_status engine_declare_shapes(ingot_engine *e, const ingot_options *options);
 // Checks a shape against an input's type.
 ingot_status check_input_shape(const value *input, const tensor *shape);
-// Checks that axes with one name have one length.
+// Checks that axes with one name have one length. Inputs of rank 0 are passed over.
 ingot_status check_named_axes(const graph *g, const tensor *inputs);
 // The prepared inputs in `memory`; NULL if one of them has a variable axis.
 ingot_status engine_prepared_shapes(const ingot_engine *e, arena *memory, const tensor **shapes);

@@ -23,11 +23,11 @@ ingot_status check_input_shape(const value *input, const tensor *shape) {
                          : "give it that shape, or export the model with other or variable axes");
 }
 
-// The length that the first input with this symbol gives it.
+// The length that the first given input with this symbol has for it.
 static int64_t first_length(const graph *g, const tensor *inputs, dim symbol, int *input) {
   for (*input = 0;; ++*input) {
     const tensor_type *type = &g->inputs[*input]->fact.type;
-    for (int axis = 0; axis < type->rank; axis++)
+    for (int axis = 0; axis < type->rank && axis < inputs[*input].rank; axis++)
       if (dim_same(type->dims[axis], symbol)) return inputs[*input].shape[axis];
   }
 }
@@ -35,7 +35,7 @@ static int64_t first_length(const graph *g, const tensor *inputs, dim symbol, in
 ingot_status check_named_axes(const graph *g, const tensor *inputs) {
   for (int i = 0; i < g->input_count; i++) {
     const tensor_type *type = &g->inputs[i]->fact.type;
-    for (int axis = 0; axis < type->rank; axis++) {
+    for (int axis = 0; axis < type->rank && axis < inputs[i].rank; axis++) {
       const char *name = dim_name(type->dims[axis]);
       int first = i;
       int64_t length = inputs[i].shape[axis];
@@ -162,6 +162,7 @@ static ingot_status declare_shapes(ingot_engine *e, const ingot_options *options
     if (!declared[index].rank) declared[index] = d->shape;
   }
   PASS(free_batch_if_needed(g, options, declared));
+  PASS(check_named_axes(g, declared));
   symbol_lengths lengths = {{scratch}, scratch};
   PASS(gather_lengths(e, options->batch, declared, &lengths));
   for (int i = 0; i < g->input_count; i++) {

@@ -7,7 +7,7 @@ typedef struct {
   layer *const *layers;
   size_t count;
   const progress *report;
-  atomic_size_t done;
+  atomic_size_t started, done;
   atomic_bool failed;
   struct {
     block spare;
@@ -18,7 +18,9 @@ typedef struct {
 static void pack_one(void *job, int64_t task, int member) {
   packing *p = job;
   if (p->failed) return;
-  const layer *l = p->layers[task];
+  // From the last layer back, whichever thread asks: late layers are the largest, and one left to
+  // the end would keep the other threads waiting.
+  const layer *l = p->layers[p->count - ++p->started];
   ingot_status status = l->kernel->pack(l, (void *)l->packed, &p->members[member].spare);
   if (status) status = status_wrap(status, NODE_FORMAT, NODE_ARGS(l->node));
   size_t done = ++p->done;

@@ -60,13 +60,14 @@ void check_winograd(const microkernels *mk) {
   const int64_t channels = random_int(1, 3 * (int64_t)mk->lanes),
                 padded = round_up(channels, mk->lanes);
   const int64_t stride = padded + random_int(0, 2), span = span_of(positions, stride, padded);
-  const float *pixels[36], *filters = random_floats(9 * padded);
+  const float *pixels[36], *filters = random_floats(span_of(9, stride, padded));
   for (int i = 0; i < positions; i++) pixels[i] = random_floats(channels);
   float *products = marked_floats(span), *filter_row = marked_floats(size * padded);
   mk->winograd_input(&(winograd_input_args){tile, channels, pixels, products, stride});
   check_written(products, span, positions * padded);
   for (int64_t row = 0; row < size; row++) {
-    mk->winograd_filter(&(winograd_filter_args){tile, (int)row, filters, filter_row, padded});
+    mk->winograd_filter(
+        &(winograd_filter_args){tile, (int)row, filters, filter_row, padded, stride});
     for (int64_t i = 0; i < size * padded; i++)
       products[(row * size + i / padded) * stride + i % padded] *= filter_row[i];
   }
@@ -86,7 +87,7 @@ void check_winograd(const microkernels *mk) {
     for (int64_t c = 0, pixel = y * a.image_width + x; c < channels; c++) {
       double sum = 0;
       for (int tap = 0; tap < 9; tap++)
-        sum += (double)pixels[(y + tap / 3) * size + x + tap % 3][c] * filters[tap * padded + c];
+        sum += (double)pixels[(y + tap / 3) * size + x + tap % 3][c] * filters[tap * stride + c];
       check_close(a.out[pixel * a.out_pitch + c], finished(&a.epilogue, sum, pixel, c),
                   tile == 2 ? 4 : 16);
     }

@@ -106,7 +106,7 @@ void check_halves(const microkernels *mk) {
   mk->narrow_to_halves(in, halves, count);
   mk->widen_halves(halves, back, count);
   for (int64_t i = 0; i < count; i++) {
-    double spacing = ldexp(1, (int)max_i64(ilogb(in[i]), -14) - 10),
+    double spacing = ldexp(1, (int)max_i64(ilogbf(in[i]), -14) - 10),
            nearest = nearbyint(in[i] / spacing) * spacing;
     check_close(back[i], fabs(nearest) > 65504 ? copysign(INFINITY, nearest) : nearest, 0);
   }

@@ -21,73 +21,6 @@ window conv_window(const node *n, const tensor *in, const tensor *out) {
   return window_in_3d(&w);
 }
 
-// With m left at zero. The groups are the repeats.
-static product_size filter_size(const node *n) {
-  const tensor *w = conv_weights(n);
-  int64_t groups = attr_int(n, "group", 1);
-  return (product_size){groups, 0, w->shape[0] / groups, w->shape[1], tensor_span(w, 2, w->rank)};
-}
-
-static int64_t packed_taps(const layer *l, const product_size *size) {
-  return l->tactic.form == FORM_WINOGRAD_4   ? 36
-         : l->tactic.form == FORM_WINOGRAD_2 ? 16
-                                             : size->taps;
-}
-
-static int64_t group_floats(const layer *l, const product_size *size) {
-  return packed_taps(l, size) * size->k * padded_columns(microkernels_of(l), size->n);
-}
-
-const float *conv_bias(const layer *l) {
-  product_size size = filter_size(l->node);
-  return (const float *)l->packed + size.repeats * group_floats(l, &size);
-}
-
-static size_t conv_packed_bytes(const layer *l) {
-  product_size size = filter_size(l->node);
-  return (size_t)(size.repeats *
-                  (group_floats(l, &size) + padded_columns(microkernels_of(l), size.n))) *
-         sizeof(float);
-}
-
-static ingot_status pack_transformed(const layer *l, matrix_source all, float *to) {
-  const microkernels *mk = microkernels_of(l);
-  product_size size = filter_size(l->node);
-  block plain = {0};
-  PASS(block_reserve(&plain, (size_t)(all.taps * all.k * mk->nr) * sizeof(float)));
-  for (int64_t column = 0; column < all.columns; column += mk->nr) {
-    matrix_source panel = all;
-    panel.data += column * all.column_stride;
-    panel.columns = min_i64(mk->nr, all.columns - column);
-    pack_panels(mk, &panel, plain.data);
-    winograd_transform_panel(l, plain.data, all.k * padded_columns(mk, panel.columns),
-                             to + column * packed_taps(l, &size) * all.k);
-  }
-  block_free(&plain);
-  return INGOT_OK;
-}
-
-static ingot_status conv_pack(const layer *l, void *packed, block *spare) {
-  product_size size = filter_size(l->node);
-  tensor w;
-  PASS(constant_borrow(l->node->in[1]->constant, spare, &w));
-  float *to = packed;
-  for (int64_t g = 0; g < size.repeats; g++, to += group_floats(l, &size)) {
-    matrix_source group = {(const float *)w.data + g * size.n * w.strides[0],
-                           size.taps,
-                           size.k,
-                           size.n,
-                           1,
-                           size.taps,
-                           w.strides[0]};
-    if (l->tactic.form == FORM_PLAIN)
-      pack_panels(microkernels_of(l), &group, to);
-    else
-      PASS(pack_transformed(l, group, to));
-  }
-  return pack_bias(l, size.repeats, size.n, spare, to);
-}
-
 // A first layer has too few channels to fill the microkernel's loop. So each task copies the band
 // of the picture that it needs, padded and channels-last, in which a whole filter row is one tap.
 static bool is_stem(const node *n, const window *w) {
@@ -99,7 +32,7 @@ static bool is_stem(const node *n, const window *w) {
 }
 
 static product_size size_of(const node *n, const window *w, const tensor *out) {
-  product_size size = filter_size(n);
+  product_size size = conv_filter_size(n);
   size.m = tensor_span(out, 2, out->rank);
   if (is_stem(n, w))
     return (product_size){out->shape[0], size.m, size.n, size.k * w->kernel[WIDTH],
@@ -148,14 +81,14 @@ static ingot_status conv_bind(step *s, arena *memory) {
   const node *n = s->layer.node;
   const window *w = &p->window;
   p->window = conv_window(n, s->in, s->out);
-  product_size size = size_of(n, w, s->out), filter = filter_size(n);
+  product_size size = size_of(n, w, s->out), filter = conv_filter_size(n);
   p->product = product_plan_for(&s->layer, &size);
   p->is_stem = is_stem(n, w);
   p->is_pointwise = filter.taps == 1;
   for (int axis = 0; axis < 3; axis++)
     p->is_pointwise &=
         w->stride[axis] == 1 && !w->pad_begin[axis] && w->input[axis] == w->output[axis];
-  p->group_floats = group_floats(&s->layer, &filter);
+  p->group_floats = conv_group_floats(&s->layer);
   p->epilogue = bind_epilogue(s, conv_bias(&s->layer), 1);
   NEED_MEMORY(p->zeros = ARENA_NEW(memory, float, size.k));
   s->scratch_bytes = product_table_bytes(&p->product);

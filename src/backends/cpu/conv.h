@@ -1,7 +1,7 @@
 // What the ways of computing a convolution share.
 #pragma once
 
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/product.h"
 #include "ops/window.h"
 
 // How a layer's weights are packed: as GEMM panels, or as panels of transformed filters.
@@ -12,7 +12,12 @@ bool is_constant_conv(const node *n);
 static inline const tensor *conv_weights(const node *n) { return &n->in[1]->constant->tensor; }
 // With three spatial axes.
 window conv_window(const node *n, const tensor *in, const tensor *out);
-// It follows the weights of all the groups.
+// With m left at zero. The groups are the repeats.
+product_size conv_filter_size(const node *n);
+
+size_t conv_packed_bytes(const layer *l);
+ingot_status conv_pack(const layer *l, void *packed, block *spare);
+int64_t conv_group_floats(const layer *l);
 const float *conv_bias(const layer *l);
 
 // Adds Winograd's tactics if the layer can use them, best first. *is_best tells whether that one

@@ -34,10 +34,9 @@ static size_t matmul_packed_bytes(const layer *l) {
 
 static ingot_status matmul_pack(const layer *l, void *packed, block *spare) {
   tensor w;
-  PASS(constant_borrow_strided(l->node->in[1]->constant, spare, &w));
-  pack_panels(microkernels_of(l),
-              &(matrix_source){w.data, 1, w.shape[0], w.shape[1], 0, w.strides[0], w.strides[1]},
-              packed);
+  constant_stream stream = {constant_unpermuted(l->node->in[1]->constant, &w), spare};
+  matrix_source matrix = {NULL, 1, w.shape[0], w.shape[1], 0, w.strides[0], w.strides[1]};
+  PASS(pack_stream(microkernels_of(l), &stream, matrix, packed));
   return pack_bias(l, 1, w.shape[1], spare, (float *)packed + panel_floats(l));
 }
 

@@ -27,13 +27,39 @@ static void pack_panel(const microkernels *mk, const matrix_source *m, int64_t w
   }
 }
 
-void pack_panels(const microkernels *mk, const matrix_source *from, float *to) {
+// Writes rows from `first_row` on of panels that are `depth` rows deep.
+static void pack_rows(const microkernels *mk, const matrix_source *from, int64_t first_row,
+                      int64_t depth, float *to) {
   for (int64_t column = 0; from->k && column < from->columns; column += mk->nr) {
     matrix_source panel = *from;
     panel.data += column * from->column_stride;
     panel.columns = min_i64(mk->nr, from->columns - column);
-    pack_panel(mk, &panel, padded_columns(mk, panel.columns), to + column * from->taps * from->k);
+    int64_t width = padded_columns(mk, panel.columns);
+    pack_panel(mk, &panel, width, to + column * depth + first_row * width);
   }
+}
+
+void pack_panels(const microkernels *mk, const matrix_source *from, float *to) {
+  pack_rows(mk, from, 0, from->taps * from->k, to);
+}
+
+ingot_status pack_stream(const microkernels *mk, constant_stream *stream, matrix_source from,
+                         float *to) {
+  enum { PIECE_FLOATS = 32 << 10 };  // Few system calls, and well within any L2 cache.
+  const int64_t depth = from.taps * from.k;
+  const bool by_columns = from.column_stride == depth;
+  const int64_t lines = by_columns ? from.columns : from.k,
+                length = by_columns ? depth : from.columns;
+  const int64_t piece_lines = round_up(PIECE_FLOATS / length + 1, by_columns ? mk->nr : 1);
+  for (int64_t line = 0; line < lines; line += piece_lines) {
+    int64_t count = min_i64(piece_lines, lines - line);
+    const void *piece;
+    PASS(constant_stream_next(stream, (size_t)(count * length) * sizeof(float), &piece));
+    from.data = piece;
+    *(by_columns ? &from.columns : &from.k) = count;
+    pack_rows(mk, &from, by_columns ? 0 : line, depth, by_columns ? to + line * depth : to);
+  }
+  return INGOT_OK;
 }
 
 ingot_status pack_bias(const layer *l, int64_t groups, int64_t columns, block *spare, float *to) {

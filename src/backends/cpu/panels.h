@@ -16,6 +16,10 @@ static inline int64_t padded_columns(const microkernels *mk, int64_t columns) {
 
 // Writes taps * k * padded_columns() floats.
 void pack_panels(const microkernels *mk, const matrix_source *from, float *to);
+// The same for the next part of a stream: a dense matrix, whose outermost axis is columns or, with
+// one tap, k. Its `data` is ignored.
+ingot_status pack_stream(const microkernels *mk, constant_stream *stream, matrix_source from,
+                         float *to);
 // Writes `groups` biases of padded_columns() floats each into zeroed memory, if the layer has a
 // bias.
 ingot_status pack_bias(const layer *l, int64_t groups, int64_t columns, block *spare, float *to);

@@ -62,24 +62,21 @@ static ingot_status choose_kernels(processor *p) {
   return INGOT_OK;
 }
 
-// From the kernel's description, in which entry 0 is the data cache and 2 the second level.
-static int64_t cache_bytes(int entry, int64_t otherwise) {
-  char path[64], line[32] = "";
-  snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", entry);
-  FILE *file = fopen(path, "re");
+static int64_t l2_cache_bytes(void) {
+  char line[32] = "";
+  FILE *file = fopen("/sys/devices/system/cpu/cpu0/cache/index2/size", "re");
   if (file && !fgets(line, sizeof line, file)) line[0] = '\0';
   if (file) fclose(file);
   int64_t bytes = strtoll(line, NULL, 10) * 1024;
 #ifdef _SC_LEVEL2_CACHE_SIZE
-  if (bytes <= 0) bytes = sysconf(entry ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL1_DCACHE_SIZE);
+  if (bytes <= 0) bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
   // Emulators report made-up sizes, and a very large cache is shared between cores.
-  return bytes > 0 ? clamp_i64(bytes, otherwise / 2, otherwise * 4) : otherwise;
+  return bytes > 0 ? clamp_i64(bytes, 256 << 10, 2 << 20) : 512 << 10;
 }
 
 ingot_status processor_detect(processor *p) {
   read_name(p->name, sizeof p->name);
-  p->l1_bytes = cache_bytes(0, 32 << 10);
-  p->l2_bytes = cache_bytes(2, 512 << 10);
+  p->l2_bytes = l2_cache_bytes();
   return choose_kernels(p);
 }

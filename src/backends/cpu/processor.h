@@ -14,7 +14,7 @@ extern const instruction_set instruction_sets[];
 typedef struct {
   char name[64];
   const microkernels *kernels;  // The best that it supports and INGOT_CPU_ISA allows.
-  int64_t l1_bytes, l2_bytes;   // Of one core.
+  int64_t l2_bytes;             // Of one core.
 } processor;
 
 ingot_status processor_detect(processor *p);

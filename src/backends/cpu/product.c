@@ -1,5 +1,6 @@
 #include "backends/cpu/product.h"
 
+#include <math.h>
 #include <stdio.h>
 
 // A tactic's knobs.
@@ -10,10 +11,6 @@ enum { WIDTH_AUTO, WIDTH_OTHER };
 
 // In multiply-adds: a smaller task takes no longer than handing it to another core.
 static const double min_task_work = 100e3;
-
-static int64_t l2_floats(const layer *l) {
-  return processor_of(l)->l2_bytes / (int64_t)sizeof(float);
-}
 
 static bool weights_fit_cache(const layer *l, const product_size *s) {
   return (double)s->n * (double)s->k * (double)s->taps <= (double)l2_floats(l) / 4;
@@ -48,17 +45,13 @@ int product_tactics(const layer *l, const product_size *size, const char *prefix
   return count;
 }
 
-// The size of the equal parts, each at most `limit` and a multiple of `unit`, that make up `total`.
-static int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
-  return round_up(ceil_div(total, ceil_div(total, max_i64(limit, unit))), unit);
-}
-
 static void choose_blocks(const layer *l, product_plan *p) {
   const microkernels *mk = microkernels_of(l);
   const product_size *s = &p->size;
   const int *knobs = l->tactic.knobs;
   p->prefetch_weights = !weights_fit_cache(l, s);
-  int64_t depth = p->prefetch_weights ? clamp_i64(l2_floats(l) / 128, 512, 1024) : s->taps * s->k;
+  int64_t depth =
+      p->prefetch_weights ? clamp_i64(l2_floats(l) / 8 / mk->nr, 256, 1024) : s->taps * s->k;
   if (p->prefetch_weights && knobs[DEPTH])
     depth = knobs[DEPTH] == DEPTH_DEEP ? depth * 2 : depth / 2;
   p->block_k = s->k <= depth * 5 / 4 ? s->k : even_part(s->k, depth, 16);
@@ -73,37 +66,50 @@ static void choose_blocks(const layer *l, product_plan *p) {
   p->block_columns = (one_panel ? 1 : panels) * mk->nr;
 }
 
-static void choose_tasks(const layer *l, product_plan *p) {
-  enum { TASKS_PER_THREAD = 4, MAX_ROWS = 384 };
+// The fewest blocks of rows that let a block stay in the L2 cache.
+static int64_t fitting_row_blocks(const layer *l, const product_plan *p) {
+  enum { MAX_ROWS = 384 };
   const microkernels *mk = microkernels_of(l);
-  const product_size *s = &p->size;
-  int64_t tiles = ceil_div(s->m, mk->mr), panels = ceil_div(s->n, mk->nr);
-  double work = (double)max_i64(s->m, mk->mr) * (double)s->n * (double)s->k * (double)s->taps;
-  int64_t threads = ceil_div(l->device->threads, s->repeats),
-          most = threads > 1 ? threads * TASKS_PER_THREAD : 1;
-  int64_t worthwhile =
-      work > min_task_work * (double)most ? most : max_i64(1, (int64_t)(work / min_task_work));
-  threads = min_i64(threads, worthwhile);
-
   // Neighbouring taps read the same pixels, so they take less room than their number suggests.
   int64_t row_floats = p->block_k * ceil_div(p->block_taps, 2);
-  int64_t row_limit = p->prefetch_weights ? l2_floats(l) * 5 / 8 / row_floats
-                                          : l2_floats(l) / 8 / (row_floats + s->n);
-  p->row_blocks = ceil_div(tiles, clamp_i64(row_limit, 4 * (int64_t)mk->mr, MAX_ROWS) / mk->mr);
+  int64_t two_panels = 2 * p->block_taps * p->block_k * mk->nr;
+  int64_t rows = p->prefetch_weights ? (l2_floats(l) * 7 / 8 - two_panels) / row_floats
+                                     : l2_floats(l) / 8 / (row_floats + p->size.n);
+  return ceil_div(ceil_div(p->size.m, mk->mr),
+                  clamp_i64(rows, 4 * (int64_t)mk->mr, MAX_ROWS) / mk->mr);
+}
 
-  int split = l->tactic.knobs[SPLIT];
-  bool by_columns = split ? split == SPLIT_COLUMNS : prefers_columns(l, s);
-  p->column_ranges = by_columns || tiles < threads ? min_i64(panels, threads) : 1;
-  // Few panels may not divide evenly among the threads.
-  if (p->column_ranges > 1 && tiles >= 4 * threads &&
-      round_up(panels, p->column_ranges) * 8 > panels * 9)
-    p->column_ranges = 1;
-  int64_t row_threads = ceil_div(threads, p->column_ranges);
-  if (!p->prefetch_weights)
-    p->row_blocks =
-        max_i64(p->row_blocks, worthwhile / p->column_ranges / row_threads * row_threads);
-  p->row_blocks = min_i64(tiles, round_up(p->row_blocks, row_threads));
-  p->max_rows = ceil_div(tiles, p->row_blocks) * mk->mr;
+// Takes the grid of tasks whose slowest thread finishes first, leaning to the preferred split.
+static void choose_tasks(const layer *l, product_plan *p) {
+  enum { TASKS_PER_THREAD = 4 };
+  const microkernels *mk = microkernels_of(l);
+  const product_size *s = &p->size;
+  const int64_t tiles = ceil_div(s->m, mk->mr), panels = ceil_div(s->n, mk->nr),
+                fitting = fitting_row_blocks(l, p);
+  double work = (double)max_i64(s->m, mk->mr) * (double)s->n * (double)s->k * (double)s->taps;
+  int64_t threads = ceil_div(l->device->threads, s->repeats);
+  int64_t worthwhile =
+      (int64_t)fmax(1, fmin(work / min_task_work, (double)(threads * TASKS_PER_THREAD)));
+  threads = min_i64(threads, worthwhile);
+  // With weights that stay in cache, more tasks cost little and let a thread help a slower one.
+  const int64_t wanted =
+      p->prefetch_weights || threads == 1 ? threads : worthwhile / threads * threads;
+
+  const int split = l->tactic.knobs[SPLIT];
+  const bool by_columns = split ? split == SPLIT_COLUMNS : prefers_columns(l, s);
+  double best = INFINITY;
+  for (int64_t ranges = 1; ranges <= min_i64(panels, threads); ranges++) {
+    int64_t across = threads / ranges;
+    int64_t blocks = min_i64(tiles, round_up(max_i64(fitting, wanted / ranges), across));
+    double time =
+        (double)ceil_div(tiles, min_i64(blocks, across)) * (double)ceil_div(panels, ranges);
+    time *= 1 + (split ? 1 : 0.07) * log2((double)(by_columns ? across : ranges));
+    if (time >= best) continue;
+    best = time;
+    p->row_blocks = blocks;
+    p->column_ranges = ranges;
+  }
+  p->max_rows = ceil_div(tiles, max_i64(p->row_blocks, 1)) * mk->mr;
 }
 
 product_plan product_plan_for(const layer *l, const product_size *size) {

@@ -18,6 +18,11 @@ static bool resize_accepts(const node *n) {
 }
 
 static ingot_status resize_bind(step *s, arena *memory) {
+  enum { MAX_LENGTH = 1 << 24 };  // The tables are filled before anything has checked for memory.
+  for (int axis = 0; axis < 4; axis++)
+    if (s->out->shape[axis] > MAX_LENGTH)
+      return fail(INGOT_UNSUPPORTED, "its result %s has an axis longer than %d; check its scales",
+                  tensor_shape_text(s->out).text, MAX_LENGTH);
   resize_params *p = s->params = ARENA_NEW(memory, resize_params, 1);
   NEED_MEMORY(p);
   p->keeps_channels = true;

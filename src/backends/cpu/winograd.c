@@ -21,7 +21,8 @@ typedef struct {
   double tiles, channels, columns;
 } workload;
 
-// In vector multiply-adds for one thread, as fitted to the layers of ResNet and YOLO.
+// In vector multiply-adds; the three costs are rough, for each vector that is transformed or
+// fetched.
 static double estimated_cost(const layer *l, int tile, bool compact, workload w) {
   const double transform_cost = 9, filter_cost = 4, memory_cost = 6;
   double positions = positions_of(tile), lanes = microkernels_of(l)->lanes,
@@ -65,8 +66,7 @@ int winograd_tactics(const layer *l, const tensor *in, const tensor *out, tactic
     load.tiles = (double)out->shape[0] * (double)ceil_div(w.output[HEIGHT], tile) *
                  (double)ceil_div(w.output[WIDTH], tile);
     // Filters that would not even fit the L2 cache several times over are not worth their memory.
-    if (!compact &&
-        load.channels * load.columns * positions_of(tile) > (double)processor_of(l)->l2_bytes * 2)
+    if (!compact && load.channels * load.columns * positions_of(tile) > (double)l2_floats(l) * 8)
       continue;
     double cost = estimated_cost(l, tile, compact, load);
     list[count++] = make_tactic(tile, compact, 0, 0);
@@ -89,15 +89,15 @@ int winograd_tactics(const layer *l, const tensor *in, const tensor *out, tactic
 void winograd_transform_panel(const layer *l, const float *plain, int64_t count, float *to) {
   int tile = l->tactic.algorithm;
   for (int row = 0; row < tile + 2; row++)
-    microkernels_of(l)->winograd_filter(
-        &(winograd_filter_args){tile, row, plain, to + (int64_t)row * (tile + 2) * count, count});
+    microkernels_of(l)->winograd_filter(&(winograd_filter_args){
+        tile, row, plain, to + (int64_t)row * (tile + 2) * count, count, count});
 }
 
 typedef struct {
   window window;
   int tile;
   bool compact;
-  int64_t channels, columns, tiles_down, tiles_across;
+  int64_t channels, columns, tiles_down, tiles_across, channel_block;
   product_plan tasks;  // Its rows are tiles.
   // In floats: from one tile to the next, and from one position to the next.
   int64_t input_pitch, input_stride, product_stride;
@@ -108,8 +108,7 @@ typedef struct {
 static void choose_tasks(const layer *l, winograd_params *p, int64_t tiles) {
   const microkernels *mk = microkernels_of(l);
   const int *knobs = l->tactic.knobs;
-  int64_t fitting = processor_of(l)->l2_bytes / 2 / (int64_t)sizeof(float) / positions_of(p->tile) /
-                    (p->channels + mk->nr);
+  int64_t fitting = l2_floats(l) / 2 / positions_of(p->tile) / (p->channels + mk->nr);
   int64_t wanted = p->compact ? 64 : clamp_i64(fitting, 24, 60);
   if (knobs[BLOCK]) wanted = knobs[BLOCK] < 0 ? wanted / 2 : wanted * 2;
   int64_t groups = ceil_div(tiles, mk->mr), panels = ceil_div(p->columns, mk->nr),
@@ -141,7 +140,10 @@ ingot_status winograd_bind(step *s, arena *memory) {
   p->product_stride = odd_lines(p->tasks.max_rows * mk->nr);
   p->epilogue = bind_epilogue(s, conv_bias(l), 1);
   NEED_MEMORY(p->zeros = ARENA_NEW(memory, float, p->channels));
-  int64_t filter_floats = p->compact ? (p->tile + 2) * p->channels * mk->nr : 0;
+  // A block's plain filters and a row of transformed ones take up to half of the L2 cache.
+  p->channel_block =
+      even_part(p->channels, l2_floats(l) / 2 / (9 + p->tile + 2) / mk->nr, MAX_LANES);
+  int64_t filter_floats = p->compact ? (p->tile + 2) * p->channel_block * mk->nr : 0;
   s->scratch_bytes =
       (size_t)(positions_of(p->tile) * (p->input_stride + p->product_stride) + filter_floats) *
       sizeof(float);
@@ -187,31 +189,62 @@ static void transform_inputs(const step *s, const product_task *t, float *transf
   }
 }
 
-static void multiply_panel(const step *s, int64_t tiles, int64_t column, const float *inputs,
-                           float *products, float *filter_row) {
+// One panel of the weights, and where its products go.
+typedef struct {
+  const float *weights, *inputs;
+  float *products;
+  int64_t width, tiles;
+} panel_job;
+
+// Multiplies channels [first, first + count) at one position, while `next_bytes` are prefetched.
+static void multiply_position(const step *s, const panel_job *j, int position, int64_t first,
+                              int64_t count, const float *filters, uintptr_t next,
+                              int64_t next_bytes) {
   const winograd_params *p = s->params;
   const microkernels *mk = microkernels_of(&s->layer);
-  const int size = p->tile + 2, positions = size * size;
-  const int64_t width = min_i64(mk->nr, padded_columns(mk, p->columns - column)),
-                count = p->channels * width;
-  const int64_t stored = p->compact ? 9 : positions, groups = ceil_div(tiles, mk->mr);
-  const float *panel = (const float *)s->layer.packed + column * stored * p->channels;
-  // Compact, the next panel is fetched during this one; otherwise the next position during this
-  // one.
-  gemm_args g = {
-      .n = width,
-      .k = p->channels,
-      .b_depth = p->channels,
-      .c_pitch = mk->nr,
-      .next_b = (uintptr_t)(panel + (p->compact ? stored : 1) * count),
-      .next_b_bytes = ceil_div(stored * count * (int64_t)sizeof(float), positions * groups)};
-  for (int row = 0, position = 0; row < size; row++) {
-    if (p->compact)
-      mk->winograd_filter(&(winograd_filter_args){p->tile, row, panel, filter_row, count});
-    for (int x = 0; x < size; x++, position++, g.next_b += (uintptr_t)(g.next_b_bytes * groups)) {
-      g.b = p->compact ? filter_row + x * count : panel + position * count;
-      g.c = products + position * p->product_stride;
-      multiply_small(mk, g, inputs + position * p->input_stride, p->input_pitch, tiles);
+  gemm_args g = {.n = j->width,
+                 .k = count,
+                 .b = filters,
+                 .b_depth = count,
+                 .c = j->products + position * p->product_stride,
+                 .c_pitch = mk->nr,
+                 .accumulate = first > 0,
+                 .next_b = next,
+                 .next_b_bytes = ceil_div(next_bytes, ceil_div(j->tiles, mk->mr))};
+  multiply_small(mk, g, j->inputs + position * p->input_stride + first, p->input_pitch, j->tiles);
+}
+
+static void multiply_transformed(const step *s, const panel_job *j) {
+  const winograd_params *p = s->params;
+  const int64_t count = p->channels * j->width;
+  const float *filters = j->weights;
+  for (int position = 0; position < positions_of(p->tile); position++, filters += count)
+    multiply_position(s, j, position, 0, p->channels, filters, (uintptr_t)(filters + count),
+                      count * (int64_t)sizeof(float));
+}
+
+static void multiply_compact(const step *s, const panel_job *j, float *filter_row) {
+  const winograd_params *p = s->params;
+  const int size = p->tile + 2, positions_per_tap = positions_of(p->tile) / 9;
+  const int64_t tap_stride = p->channels * j->width;
+  const int64_t part_bytes =
+      ceil_div(p->channel_block * j->width * (int64_t)sizeof(float), positions_per_tap);
+  for (int64_t first = 0; first < p->channels; first += p->channel_block) {
+    const int64_t channels = min_i64(p->channel_block, p->channels - first),
+                  count = channels * j->width;
+    const float *plain = j->weights + first * j->width;
+    // The next block's nine taps, or the next panel's, are fetched a part at each position.
+    uintptr_t next =
+        (uintptr_t)(first + channels < p->channels ? plain + count : j->weights + 9 * tap_stride);
+    for (int position = 0; position < size * size; position++) {
+      int x = position % size, tap = position / positions_per_tap;
+      if (x == 0)
+        microkernels_of(&s->layer)->winograd_filter(&(winograd_filter_args){
+            p->tile, position / size, plain, filter_row, count, tap_stride});
+      int64_t ahead =
+          tap * tap_stride * (int64_t)sizeof(float) + position % positions_per_tap * part_bytes;
+      multiply_position(s, j, position, first, channels, filter_row + x * count,
+                        next + (uintptr_t)ahead, tap < 9 ? part_bytes : 0);
     }
   }
 }
@@ -244,8 +277,13 @@ static void winograd_task(const step *s, int64_t index, void *scratch) {
   epilogue e = current_epilogue(s, p->epilogue);
   transform_inputs(s, &t, inputs);
   for (int64_t column = t.first_column; column < t.first_column + t.columns; column += mk->nr) {
-    multiply_panel(s, t.rows, column, inputs, products,
-                   products + positions_of(p->tile) * p->product_stride);
+    int64_t depth = (p->compact ? 9 : positions_of(p->tile)) * p->channels;
+    panel_job job = {(const float *)s->layer.packed + column * depth, inputs, products,
+                     min_i64(mk->nr, padded_columns(mk, p->columns - column)), t.rows};
+    if (p->compact)
+      multiply_compact(s, &job, products + positions_of(p->tile) * p->product_stride);
+    else
+      multiply_transformed(s, &job);
     transform_outputs(s, &t, &e, column, products);
   }
 }

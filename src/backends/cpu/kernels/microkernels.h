@@ -56,9 +56,9 @@ typedef struct {
 // One row of the transformed filters: `count` floats, whole vectors, for each of its positions.
 typedef struct {
   int tile, row;
-  const float *filters;  // [9][count]
+  const float *filters;  // Nine taps, tap_stride apart.
   float *transformed;    // [tile + 2][count]
-  int64_t count;
+  int64_t count, tap_stride;
 } winograd_filter_args;
 
 typedef struct {

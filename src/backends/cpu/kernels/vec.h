@@ -49,7 +49,7 @@
 
 // A GEMM tile: its sums, a row of B and an element of A fill the registers.
 #define MR 6
-#define NR (LANES * TILE_VECTORS)
+#define NR ((int64_t)LANES * TILE_VECTORS)
 
 INLINE vec vec_zero(void) { return vec_set(0); }
 

@@ -69,11 +69,11 @@ INLINE void filter_row(int tile, winograd_filter_args a) {
     vec g[3], u[MAX_PATCH];
     UNROLL
     for (int x = 0; x < 3; x++) {
-      const float *column = a.filters + x * a.count + i;
-      g[x] = is_last ? vec_load(column + 6 * a.count) : vec_load(column) * weight;
+      const float *column = a.filters + x * a.tap_stride + i;
+      g[x] = is_last ? vec_load(column + 6 * a.tap_stride) : vec_load(column) * weight;
       if (is_single) continue;
-      g[x] = scaled_sum(weight * point, vec_load(column + 3 * a.count), g[x]);
-      g[x] = scaled_sum(weight * point * point, vec_load(column + 6 * a.count), g[x]);
+      g[x] = scaled_sum(weight * point, vec_load(column + 3 * a.tap_stride), g[x]);
+      g[x] = scaled_sum(weight * point * point, vec_load(column + 6 * a.tap_stride), g[x]);
     }
     transform_filter(tile, g, u);
     UNROLL
