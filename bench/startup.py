@@ -26,6 +26,8 @@ class Startup:
     # For each measure, the peer and form with the least, and Ingot's share of that.
     best_peer: dict[str, str]
     ingot_share: dict[str, float]
+    # The same against the best peer that starts from the ONNX file, as most users' do.
+    ingot_share_of_plain: dict[str, float]
 
 
 def measure(model: Path, threads: int, rounds: int, with_ingot: bool) -> Startup:
@@ -49,15 +51,20 @@ def measure(model: Path, threads: int, rounds: int, with_ingot: bool) -> Startup
         }
         for setup in setups
     }
-    best_peer, ingot_share = {}, {}
-    for key in MEASURES:
-        values = {peer: medians[peer.label][key] for peer in peers}
-        best = min(values, key=values.__getitem__)
-        best_peer[key] = best.label
-        if with_ingot:
-            pairs = zip(costs[ingot], costs[best], strict=True)
-            ingot_share[key] = statistics.median(ours[key] / theirs[key] for ours, theirs in pairs)
-    return Startup(model.stem, threads, rounds, medians, best_peer, ingot_share)
+
+    def best(rivals: list[Setup], key: str) -> Setup:
+        return min(rivals, key=lambda rival: medians[rival.label][key])
+
+    def share(rivals: list[Setup], key: str) -> float:
+        pairs = zip(costs[ingot], costs[best(rivals, key)], strict=True)
+        return statistics.median(ours[key] / theirs[key] for ours, theirs in pairs)
+
+    best_peer = {key: best(peers, key).label for key in MEASURES}
+    over_best, over_plain = (
+        {key: share(rivals, key) for key in MEASURES if with_ingot}
+        for rivals in (peers, [peer for peer in peers if peer.form == "onnx"])
+    )
+    return Startup(model.stem, threads, rounds, medians, best_peer, over_best, over_plain)
 
 
 def stripped_library_bytes() -> int:

@@ -67,8 +67,12 @@ def print_startup(startup: Startup) -> None:
         label: [f"{cost[key] / (1e6 if key.endswith('bytes') else 1):.1f}" for key in MEASURES]
         for label, cost in startup.medians.items()
     }
-    if startup.ingot_share:
-        rows["Ingot over the best peer"] = [f"{startup.ingot_share[key]:.2f}x" for key in MEASURES]
+    for label, share in (
+        ("Ingot over the best peer", startup.ingot_share),
+        ("Ingot over the best from ONNX", startup.ingot_share_of_plain),
+    ):
+        if share:
+            rows[label] = [f"{share[key]:.2f}x" for key in MEASURES]
     table = Table(max(map(len, rows)))
     for label, cells in rows.items():
         table.add(dict(zip(headings, [label, *cells], strict=True)))

@@ -13,7 +13,7 @@ enum { WIDTH_AUTO, WIDTH_OTHER };
 static const double min_task_work = 100e3;
 
 static bool weights_fit_cache(const layer *l, const product_size *s) {
-  return (double)s->n * (double)s->k * (double)s->taps <= (double)l2_floats(l) / 4;
+  return (double)s->n * (double)s->k * (double)s->taps <= (double)l2_floats(l) / 2;
 }
 
 // Each thread reads all of whichever operand is not split, so split the larger one.
