@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from accuracy import check_distances, check_outputs, distance
 from catalog import MODELS, exported
 from engines import INGOT, OPENVINO, PEERS, Setup

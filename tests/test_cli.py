@@ -9,7 +9,6 @@ import onnxruntime
 import pytest
 from onnx import helper
 
-from libingot import BUILD_DIR
 from cli_support import (
     as_json,
     classifier_model,
@@ -19,6 +18,7 @@ from cli_support import (
     save_model,
     value,
 )
+from libingot import BUILD_DIR
 
 COMMANDS = ["build", "run", "bench", "inspect"]
 

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from libingot import BUILD_DIR
 from cli_support import classifier_model, noise
+from libingot import BUILD_DIR
 
 
 class Result(ctypes.Structure):
