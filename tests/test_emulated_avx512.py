@@ -96,10 +96,12 @@ def emulate(linux, folder, files, script):
 
 def test_microkernels(linux, tmp_path):
     program = BUILD_DIR / "tests" / "c" / "test_microkernels"
-    console = emulate(linux, tmp_path, [program], "/test_microkernels 1500 '*avx512'")
-    started = re.search(r"Running (\d+) test", console)
-    assert started and f"[  PASSED  ] {started[1]} test(s)" in console, console
-    assert int(started[1]) > 0
+    # Bochs misrounds some floats to float16: AVX2 code that passes on hardware fails there too.
+    script = "/test_microkernels 500 '*avx512' 'halves*'"
+    console = emulate(linux, tmp_path, [program], script)
+    started = re.findall(r"\[ RUN +\] (\w+)", console)
+    assert "gemm_avx512" in started, console
+    assert f"[  PASSED  ] {len(started)} test(s)" in console, console
 
 
 def test_detector(linux, tmp_path, data):

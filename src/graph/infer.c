@@ -131,8 +131,3 @@ ingot_status node_infer(node *n) {
   free(out);
   return status ? status_wrap(status, NODE_FORMAT, NODE_ARGS(n)) : INGOT_OK;
 }
-
-ingot_status graph_infer(graph *g) {
-  FOR_EACH_NODE (n, g) PASS(node_infer(n));
-  return INGOT_OK;
-}

@@ -5,6 +5,5 @@
 
 // Checks the node against its operator's row, then sets the facts of its output values.
 ingot_status node_infer(node *n);
-ingot_status graph_infer(graph *g);
 // Only the shape rule, on the given facts. The graph is untouched when those are all numbers.
 ingot_status node_infer_types(const node *n, const fact *in, tensor_type *out);

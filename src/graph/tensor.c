@@ -68,13 +68,6 @@ size_t tensor_bytes(const tensor *t) {
   return (size_t)tensor_count(t) * ingot_dtype_size(t->dtype);
 }
 
-bool tensor_is_dense(const tensor *t) {
-  tensor dense = tensor_dense(t->dtype, t->rank, t->shape, NULL);
-  for (int axis = 0; axis < t->rank; axis++)
-    if (t->shape[axis] > 1 && t->strides[axis] != dense.strides[axis]) return !tensor_count(t);
-  return true;
-}
-
 tensor tensor_broadcast(const tensor *t, const tensor *like) {
   tensor seen = {.dtype = t->dtype, .rank = like->rank, .data = t->data};
   for (int axis = 0; axis < like->rank; axis++) {

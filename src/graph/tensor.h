@@ -40,7 +40,6 @@ tensor tensor_dense(ingot_dtype dtype, int rank, const int64_t *shape, const voi
 int64_t tensor_span(const tensor *t, int from, int to);
 static inline int64_t tensor_count(const tensor *t) { return tensor_span(t, 0, t->rank); }
 size_t tensor_bytes(const tensor *t);
-bool tensor_is_dense(const tensor *t);
 // `t` seen with the rank and shape of `like`, to which it must broadcast.
 tensor tensor_broadcast(const tensor *t, const tensor *like);
 // Copies between any strides. The types are equal, and `from` broadcasts to `to`.

@@ -1,5 +1,5 @@
 // Runs every check for every instruction set. One that this processor lacks is reported as skipped.
-//   test_microkernels [CASES [PATTERN]]      such as: test_microkernels 200 '*avx512'
+//   test_microkernels [CASES [ONLY [EXCEPT]]]      such as: test_microkernels 200 '*avx512'
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -47,6 +47,7 @@ int main(int argc, char **argv) {
   static struct CMUnitTest tests[COUNT_OF(pairings)];
   if (argc > 1) case_count = strtoull(argv[1], NULL, 10);
   if (argc > 2) cmocka_set_test_filter(argv[2]);
+  if (argc > 3) cmocka_set_skip_filter(argv[3]);
   size_t count = 0;
   for (const instruction_set *set = instruction_sets;; set++) {
     for (size_t i = 0; i < COUNT_OF(checks); i++, count++) {
