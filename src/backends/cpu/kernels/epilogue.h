@@ -60,7 +60,8 @@ INLINE void apply_epilogue(const epilogue *e, const tile_target *t, vec *sums) {
     for (int i = 0; i < count; i++)
       sums[i] = vec_clamp(sums[i], e->activation.alpha, e->activation.beta);
   } else if (e->activation.kind != ACTIVATION_NONE) {
-    _Alignas(vec) float spilled[MR * TILE_VECTORS > 16 ? MR * NR : 16 * LANES];
+    enum { MAX_SUMS = MR * TILE_VECTORS > 16 ? MR * TILE_VECTORS : 16 };
+    _Alignas(vec) float spilled[MAX_SUMS * (size_t)LANES];
     UNROLL
     for (int i = 0; i < count; i++) vec_store(spilled + (int64_t)i * LANES, sums[i]);
     isa_activate(&e->activation, spilled, spilled, (int64_t)count * LANES);
