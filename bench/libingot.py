@@ -2,9 +2,10 @@
 
 import ctypes
 import json
+import math
 import os
 from collections.abc import Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 BUILD_DIR = Path(os.environ.get("INGOT_BUILD_DIR", Path(__file__).resolve().parents[1] / "build"))
 
 _P = c_void_p
+_STRING = 8
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "status_code": (c_int, [_P]),
     "status_message": (c_char_p, [_P]),
@@ -26,18 +28,27 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "tensor_shape": (POINTER(c_int64), [_P]),
     "tensor_bytes": (c_size_t, [_P]),
     "tensor_data": (_P, [_P]),
+    "tensor_has_value": (c_bool, [_P]),
+    "tensor_is_sequence": (c_bool, [_P]),
+    "tensor_item_count": (c_size_t, [_P]),
+    "tensor_item": (_P, [_P, c_size_t]),
     "options_create": (_P, [_P]),
     "options_set": (_P, [_P, c_char_p, c_char_p]),
     "options_free": (None, [_P]),
     "engine_load": (_P, [c_char_p, _P, _P]),
     "engine_load_memory": (_P, [c_char_p, c_size_t, _P, _P]),
     "engine_save": (_P, [_P, c_char_p]),
+    "engine_export": (_P, [_P, c_char_p]),
     "engine_describe": (_P, [_P, _P]),
     "engine_output_count": (c_size_t, [_P]),
     "engine_free": (None, [_P]),
     "string_free": (None, [_P]),
     "context_create": (_P, [_P, _P]),
     "context_set_input": (_P, [_P, c_char_p, c_int, c_int, _P, _P]),
+    "context_set_input_sequence": (_P, [_P, c_char_p, c_size_t]),
+    "context_set_input_item": (_P, [_P, c_char_p, c_size_t, c_int, c_int, _P, _P]),
+    "context_unset_input": (_P, [_P, c_char_p]),
+    "context_cancel": (None, [_P]),
     "context_run": (_P, [_P]),
     "context_output": (_P, [_P, c_size_t]),
     "context_free": (None, [_P]),
@@ -76,13 +87,43 @@ def _check(status: int | None) -> None:
         raise error
 
 
+def _tensor_arguments(given: Any, kept: list[Any]) -> tuple[Any, ...]:
+    """The type, rank, shape and data of an array. What they point to is added to `kept`."""
+    array = np.asarray(given, order="C")
+    shape = (c_int64 * array.ndim)(*array.shape)
+    if array.dtype.kind not in "OSU":
+        kept.append(array)
+        return _dtype_code(array.dtype), array.ndim, shape, array.ctypes.data
+    texts = [text.encode() if isinstance(text, str) else text for text in array.flat]
+    kept.append((c_char_p * len(texts))(*texts))
+    return _STRING, array.ndim, shape, kept[-1]
+
+
+def _copy_of(tensor: int) -> Any:
+    """An array, a list of them for a sequence, or None for an optional without a value."""
+    lib = library()
+    if not lib.ingot_tensor_has_value(tensor):
+        return None
+    if lib.ingot_tensor_is_sequence(tensor):
+        count = lib.ingot_tensor_item_count(tensor)
+        return [_copy_of(lib.ingot_tensor_item(tensor, i)) for i in range(count)]
+    shape = [lib.ingot_tensor_shape(tensor)[i] for i in range(lib.ingot_tensor_rank(tensor))]
+    code, data = lib.ingot_tensor_dtype(tensor), lib.ingot_tensor_data(tensor)
+    if code == _STRING:
+        texts = ctypes.cast(data, POINTER(c_char_p))[: math.prod(shape)]
+        return np.array([text.decode() for text in texts], object).reshape(shape)
+    array = np.empty(shape, lib.ingot_dtype_name(code).decode())
+    ctypes.memmove(array.ctypes.data, data, array.nbytes)
+    return array
+
+
 class Engine:
     """An engine with one context. Options are those of ingot_options_set(); a list repeats one."""
 
     def __init__(self, model: str | Path | bytes, **options: str | int | list[str]) -> None:
         self._lib = lib = library()
         self._engine, self._context, handle = _P(), _P(), _P()
-        self._inputs: dict[str, NDArray[Any]] = {}
+        self._inputs: dict[str, list[Any]] = {}  # The context points into these.
         _check(lib.ingot_options_create(byref(handle)))
         try:
             for key, values in options.items():
@@ -100,17 +141,24 @@ class Engine:
         self._lib.ingot_context_free(self._context)
         self._lib.ingot_engine_free(self._engine)
 
-    def set_inputs(self, inputs: Mapping[str, NDArray[Any]]) -> None:
+    def set_inputs(self, inputs: Mapping[str, Any]) -> None:
+        """Takes arrays, lists of them for sequences, and None for optionals without a value."""
+        lib = self._lib
         for name, given in inputs.items():
-            array = np.asarray(given, order="C")
-            shape = (c_int64 * array.ndim)(*array.shape)
-            code, data = _dtype_code(array.dtype), array.ctypes.data
-            _check(
-                self._lib.ingot_context_set_input(
-                    self._context, name.encode(), code, array.ndim, shape, data
-                )
-            )
-            self._inputs[name] = array  # The context points into it.
+            kept = self._inputs[name] = []
+            where = self._context, name.encode()
+            if given is None:
+                _check(lib.ingot_context_unset_input(*where))
+            elif isinstance(given, list):
+                _check(lib.ingot_context_set_input_sequence(*where, len(given)))
+                for index, item in enumerate(given):
+                    arguments = _tensor_arguments(item, kept)
+                    _check(lib.ingot_context_set_input_item(*where, index, *arguments))
+            else:
+                _check(lib.ingot_context_set_input(*where, *_tensor_arguments(given, kept)))
+
+    def cancel(self) -> None:
+        self._lib.ingot_context_cancel(self._context)
 
     def execute(self) -> None:
         """Runs on the inputs last set, leaving the outputs in the context."""
@@ -121,21 +169,19 @@ class Engine:
         lib, arrays = self._lib, {}
         for index in range(lib.ingot_engine_output_count(self._engine)):
             tensor = lib.ingot_context_output(self._context, index)
-            shape = [
-                lib.ingot_tensor_shape(tensor)[i] for i in range(lib.ingot_tensor_rank(tensor))
-            ]
-            array = np.empty(shape, lib.ingot_dtype_name(lib.ingot_tensor_dtype(tensor)).decode())
-            ctypes.memmove(array.ctypes.data, lib.ingot_tensor_data(tensor), array.nbytes)
-            arrays[lib.ingot_tensor_name(tensor).decode()] = array
+            arrays[lib.ingot_tensor_name(tensor).decode()] = _copy_of(tensor)
         return arrays
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         self.set_inputs(inputs)
         self.execute()
         return self.outputs()
 
     def save(self, path: str | Path) -> None:
         _check(self._lib.ingot_engine_save(self._engine, os.fsencode(path)))
+
+    def export(self, path: str | Path) -> None:
+        _check(self._lib.ingot_engine_export(self._engine, os.fsencode(path)))
 
     def describe(self) -> dict[str, Any]:
         text = _P()

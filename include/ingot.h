@@ -67,12 +67,26 @@ typedef enum {
   INGOT_INT16 = 5,
   INGOT_INT32 = 6,
   INGOT_INT64 = 7,
+  INGOT_STRING = 8,  // An element is a `const char *`, to UTF-8 that ends with a NUL.
   INGOT_BOOL = 9,
   INGOT_FLOAT16 = 10,
   INGOT_FLOAT64 = 11,
   INGOT_UINT32 = 12,
   INGOT_UINT64 = 13,
   INGOT_BFLOAT16 = 16,
+  INGOT_FLOAT8_E4M3FN = 17,
+  INGOT_FLOAT8_E4M3FNUZ = 18,
+  INGOT_FLOAT8_E5M2 = 19,
+  INGOT_FLOAT8_E5M2FNUZ = 20,
+  INGOT_FLOAT8_E8M0FNU = 24,
+  // An element of these takes the low bits of a byte of its own, as in ml_dtypes.
+  INGOT_UINT4 = 21,
+  INGOT_INT4 = 22,
+  INGOT_FLOAT4_E2M1FN = 23,
+  INGOT_UINT2 = 25,
+  INGOT_INT2 = 26,
+  INGOT_FLOAT6_E2M3FN = 27,
+  INGOT_FLOAT6_E3M2FN = 28,
 } ingot_dtype;
 
 // NumPy's name for the type, such as "float32".
@@ -96,8 +110,19 @@ INGOT_API const int64_t *ingot_tensor_shape(const ingot_tensor *tensor);
 INGOT_API const char *ingot_tensor_axis_name(const ingot_tensor *tensor, int axis);
 // The size of the contents; 0 while the shape is variable.
 INGOT_API size_t ingot_tensor_bytes(const ingot_tensor *tensor);
-// Dense, row-major contents of a context's output after a run; otherwise NULL.
+// Dense, row-major contents of a context's output after a run; otherwise NULL. Strings, and the
+// contents of sequences and optionals, may lie in an input's buffer.
 INGOT_API const void *ingot_tensor_data(const ingot_tensor *tensor);
+
+// A sequence is a list of tensors of one type. It has that type, but no rank and no data.
+INGOT_API bool ingot_tensor_is_sequence(const ingot_tensor *tensor);
+// The tensors in a sequence that is a context's output after a run. Past the end gives NULL.
+INGOT_API size_t ingot_tensor_item_count(const ingot_tensor *tensor);
+INGOT_API const ingot_tensor *ingot_tensor_item(const ingot_tensor *tensor, size_t index);
+// An optional input need not be set, and a run may leave an optional output without a value.
+INGOT_API bool ingot_tensor_is_optional(const ingot_tensor *tensor);
+// Whether it is a context's output after a run, and not an optional that was left without one.
+INGOT_API bool ingot_tensor_has_value(const ingot_tensor *tensor);
 
 // ---- Options -----------------------------------------------------------------------------------
 
@@ -117,6 +142,9 @@ INGOT_API void ingot_options_free(ingot_options *options);
 //              axes stay variable. A fixed batch is made variable as by `batch`.
 //   batch      N: the batch size to tune and prepare for. A model exported with batch 1 gets a
 //              variable first axis if its graph allows; if not, the error names the node.
+//   output     NAME: a tensor to compute in place of the model's outputs, once for each. Nodes and
+//              inputs that they do not need are dropped.
+//   override   NAME: an input with a default value, which runs will supply instead; once for each
 // A device or precision that this release lacks is refused when the engine is loaded.
 INGOT_API ingot_status ingot_options_set(ingot_options *options, const char *key,
                                          const char *value);
@@ -141,6 +169,8 @@ INGOT_API ingot_status ingot_engine_load_memory(const void *data, size_t size,
                                                 ingot_engine **engine);
 // Writes an .ingot file. On failure, whatever was at `path` is untouched.
 INGOT_API ingot_status ingot_engine_save(const ingot_engine *engine, const char *path);
+// Writes the simplified model as standard ONNX. Weights of over 2 GB go beside it, in PATH.data.
+INGOT_API ingot_status ingot_engine_export(const ingot_engine *engine, const char *path);
 // Contexts keep their engine alive, so the two may be freed in either order.
 INGOT_API void ingot_engine_free(ingot_engine *engine);
 
@@ -153,6 +183,10 @@ INGOT_API const ingot_tensor *ingot_engine_output(const ingot_engine *engine, si
 // now or at build time, else the model's own with a variable first axis as 1. Other variable axes
 // that were never declared stay INGOT_VARIABLE.
 INGOT_API const ingot_tensor *ingot_engine_prepared_input(const ingot_engine *engine, size_t index);
+
+// The inputs that have a default value in the ONNX file. They are compiled as constants, and are
+// not among the inputs above, unless option `override` names them. Past the end gives NULL.
+INGOT_API const char *ingot_engine_overridable_input(const ingot_engine *engine, size_t index);
 
 // The model's metadata (ONNX's metadata_props), which is saved with the engine. An unknown key, or
 // an index past the end, gives NULL. Strings live as long as the engine.
@@ -179,6 +213,15 @@ INGOT_API void ingot_context_free(ingot_context *context);
 INGOT_API ingot_status ingot_context_set_input(ingot_context *context, const char *name,
                                                ingot_dtype dtype, int rank, const int64_t *shape,
                                                const void *data);
+// Sets an input that is a sequence to `count` tensors, which ingot_context_set_input_item() then
+// gives one by one.
+INGOT_API ingot_status ingot_context_set_input_sequence(ingot_context *context, const char *name,
+                                                        size_t count);
+INGOT_API ingot_status ingot_context_set_input_item(ingot_context *context, const char *name,
+                                                    size_t index, ingot_dtype dtype, int rank,
+                                                    const int64_t *shape, const void *data);
+// Forgets an input's buffer. An optional input then has no value.
+INGOT_API ingot_status ingot_context_unset_input(ingot_context *context, const char *name);
 // Makes runs write an output into the caller's buffer, which must not overlap an input. Without
 // this, or after a NULL `data`, the context owns the memory. A NULL name means the only output.
 INGOT_API ingot_status ingot_context_set_output(ingot_context *context, const char *name,
@@ -189,6 +232,13 @@ INGOT_API ingot_status ingot_context_prepare(ingot_context *context);
 // Runs the model. A repeated run with the same shapes allocates nothing. After a failure the
 // context is still usable.
 INGOT_API ingot_status ingot_context_run(ingot_context *context);
+// Ends the run in progress, if there is one, with INGOT_CANCELLED once its current layer is done.
+// Any thread and any signal handler may call this.
+INGOT_API void ingot_context_cancel(ingot_context *context);
+// While a run is inside a Loop, calls `progress` on the running thread about every 50 ms, with the
+// stage "looping", the iterations done and a total of 0. Returning false cancels the run.
+INGOT_API void ingot_context_set_progress(ingot_context *context, ingot_progress_fn *progress,
+                                          void *user);
 // An output of the last run, valid until the next prepare or run. NULL past the end.
 INGOT_API const ingot_tensor *ingot_context_output(const ingot_context *context, size_t index);
 // Bytes of working memory that the context holds, apart from the engine's weights.

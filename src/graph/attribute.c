@@ -40,6 +40,18 @@ int attr_ints(const node *n, const char *name, const int64_t **ints) {
   return a ? a->count : 0;
 }
 
+int attr_floats(const node *n, const char *name, const float **floats) {
+  const attribute *a = find_kind(n, name, ATTR_FLOATS);
+  *floats = a ? a->floats : NULL;
+  return a ? a->count : 0;
+}
+
+int attr_strings(const node *n, const char *name, const char *const **strings) {
+  const attribute *a = find_kind(n, name, ATTR_STRINGS);
+  *strings = a ? a->strings : NULL;
+  return a ? a->count : 0;
+}
+
 const tensor *attr_tensor(const node *n, const char *name) {
   const attribute *a = find_kind(n, name, ATTR_TENSOR);
   return a ? &a->tensor->tensor : NULL;

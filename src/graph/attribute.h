@@ -15,12 +15,14 @@ typedef enum {
   ATTR_TENSOR = 4,
   ATTR_FLOATS = 6,
   ATTR_INTS = 7,
+  ATTR_STRINGS = 8,
+  ATTR_TYPE = 13,  // An ingot_dtype, in `integer`.
 } attribute_kind;
 
 typedef struct {
   const char *name;
   attribute_kind kind;
-  int count;  // Of `ints` or `floats`.
+  int count;  // Of a list.
   union {
     float real;
     int64_t integer;
@@ -28,6 +30,7 @@ typedef struct {
     constant *tensor;
     const float *floats;
     const int64_t *ints;
+    const char *const *strings;
   };
 } attribute;
 
@@ -45,5 +48,7 @@ const char *attr_string(const node *n, const char *name, const char *otherwise);
 bool attr_string_is(const node *n, const char *name, const char *otherwise, const char *text);
 // The list's length, 0 if it is absent.
 int attr_ints(const node *n, const char *name, const int64_t **ints);
-// NULL if it is absent. A small one has its contents in memory.
+int attr_floats(const node *n, const char *name, const float **floats);
+int attr_strings(const node *n, const char *name, const char *const **strings);
+// NULL if it is absent. Its contents are in memory.
 const struct tensor *attr_tensor(const node *n, const char *name);

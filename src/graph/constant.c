@@ -49,7 +49,7 @@ static ingot_status follow_recipe(const constant *c, void *to, tensor *tensors, 
     if (i != c->result_index) PASS(block_reserve(&spare[n->in_count + i], tensor_bytes(&out[i])));
     out[i].data = i == c->result_index ? to : spare[n->in_count + i].data;
   }
-  TRY(n->op->reference(n, tensors, out), NODE_FORMAT, NODE_ARGS(n));
+  TRY(op_compute(n, tensors, out), NODE_FORMAT, NODE_ARGS(n));
   return INGOT_OK;
 }
 

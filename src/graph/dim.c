@@ -41,6 +41,11 @@ bool symbol_table_failed(const symbol_table *table) { return table->failed; }
 
 static dim dim_from(const term *t) { return (dim){.scale = 1, .term = t}; }
 
+dim dim_from_data(void) {
+  static const term marker;
+  return dim_from(&marker);
+}
+
 static dim linear(const term *t, int64_t scale, int64_t offset) {
   return scale && t ? (dim){offset, scale, t} : dim_of(offset);
 }

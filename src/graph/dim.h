@@ -34,6 +34,9 @@ bool dim_is_nonnegative(dim d);
 dim dim_symbol(symbol_table *table, const char *name);
 // A new integer of which nothing is known, not even its sign.
 dim dim_unknown(symbol_table *table);
+// Marks a length that only an operator's `evaluate` can tell. It takes no part in arithmetic, and
+// inference replaces it with a new symbol.
+dim dim_from_data(void);
 // The name of a dim that is exactly one named symbol, else NULL.
 const char *dim_name(dim d);
 

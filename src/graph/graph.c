@@ -6,24 +6,33 @@
 static const op op_sink = {.name = "Outputs", .max_inputs = ANY_NUMBER};
 static const char fresh_prefix[] = "ingot/";
 
-graph *graph_create(arena *a, int output_count) {
-  graph *g = ARENA_NEW(a, graph, 1);
+static graph *create(arena *a, symbol_table *symbols, int64_t *fresh_names, int output_count) {
+  graph *g = symbols && fresh_names ? ARENA_NEW(a, graph, 1) : NULL;
   if (!g) return NULL;
-  g->arena = a;
-  g->symbols = symbol_table_create(a);
+  *g = (graph){a, symbols, .fresh_names = fresh_names};
   g->output_names = ARENA_NEW(a, const char *, output_count);
   g->sink = graph_add_node(g, NULL, &op_sink, output_count, 0);
-  return g->symbols && g->output_names && g->sink ? g : NULL;
+  return g->output_names && g->sink ? g : NULL;
+}
+
+graph *graph_create(arena *a, int output_count) {
+  return create(a, symbol_table_create(a), ARENA_NEW(a, int64_t, 1), output_count);
+}
+
+graph *graph_create_body(const graph *outer, int output_count) {
+  graph *g = create(outer->arena, outer->symbols, outer->fresh_names, output_count);
+  for (int i = 0; g && i < output_count; i++) g->output_names[i] = "result";
+  return g;
 }
 
 const char *graph_fresh_name(graph *g) {
-  return arena_printf(g->arena, "%s%" PRId64, fresh_prefix, ++g->fresh_names);
+  return arena_printf(g->arena, "%s%" PRId64, fresh_prefix, ++*g->fresh_names);
 }
 
 void graph_reserve_name(graph *g, const char *name) {
   if (strncmp(name, fresh_prefix, sizeof fresh_prefix - 1) != 0) return;
   int64_t number = strtoll(name + sizeof fresh_prefix - 1, NULL, 10);
-  if (number < INT64_MAX / 2) g->fresh_names = max_i64(g->fresh_names, number);
+  if (number < INT64_MAX / 2) *g->fresh_names = max_i64(*g->fresh_names, number);
 }
 
 value *graph_add_value(graph *g, const char *name) {
@@ -40,6 +49,20 @@ value *graph_add_constant(graph *g, const char *name, constant *c) {
   v->constant = c;
   v->fact = (fact){type_of_tensor(&c->tensor), c->tensor.data};
   return v;
+}
+
+value *graph_add_input(graph *g, const char *name, fact f) {
+  if (g->input_count == g->input_capacity) {
+    value **inputs = ARENA_NEW(g->arena, value *, 2 * g->input_count + 4);
+    if (!inputs) return NULL;
+    for (int i = 0; i < g->input_count; i++) inputs[i] = g->inputs[i];
+    g->inputs = inputs;
+    g->input_capacity = 2 * g->input_count + 4;
+  }
+  value *v = graph_add_value(g, name);
+  if (!v) return NULL;
+  v->fact = f;
+  return g->inputs[g->input_count++] = v;
 }
 
 node *graph_add_node(graph *g, node *place, const op *o, int in_count, int out_count) {
@@ -92,10 +115,17 @@ ingot_status node_add_origin(node *n, const char *name) {
 
 const char *node_name(const node *n) {
   if (n->origins) return n->origins->name;
+  if (n->part_of) return n->part_of;
   return n->out_count && n->out[0] ? n->out[0]->name : "";
 }
 
 dim node_unknown_length(const node *n) { return dim_symbol(n->graph->symbols, NULL); }
+
+int node_first_capture(const node *n, int index) {
+  int first = n->in_count;
+  for (int i = index; i < n->body_count; i++) first -= n->bodies[i]->capture_count;
+  return first;
+}
 
 static bool is_unread(const node *n) {
   for (int i = 0; i < n->out_count; i++)
@@ -192,18 +222,21 @@ static bool clone_links(node *clone, const node *n, value **clones) {
   }
   for (const origin *o = n->origins; o; o = o->next)
     if (node_add_origin(clone, o->name)) return false;
+  clone->part_of = n->part_of;
   clone->attributes = n->attributes;
   clone->attribute_count = n->attribute_count;
+  for (; clone->body_count < n->body_count; clone->body_count++)
+    if (!(clone->bodies[clone->body_count] = graph_clone(n->bodies[clone->body_count])))
+      return false;
   return true;
 }
 
 graph *graph_clone(const graph *g) {
-  graph *clone = graph_create(g->arena, g->sink->in_count);
+  graph *clone = graph_create_body(g, g->sink->in_count);
   if (!clone) return NULL;
-  clone->symbols = g->symbols;
   clone->output_names = g->output_names;
-  clone->fresh_names = g->fresh_names;
-  clone->input_count = g->input_count;
+  clone->input_count = clone->input_capacity = g->input_count;
+  clone->capture_count = g->capture_count;
   clone->inputs = ARENA_NEW(g->arena, value *, g->input_count);
   value **clones = calloc((size_t)g->value_count + 1, sizeof(value *));
   bool ok = clones && clone->inputs;

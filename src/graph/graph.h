@@ -37,7 +37,12 @@ struct node {
   use *in_uses;
   attribute *attributes;
   int attribute_count;
+  // The graphs that an If or a Loop runs. What they read from outside comes last among the node's
+  // inputs, body after body.
+  graph *bodies[2];
+  int body_count;
   origin *origins, *last_origin;  // The file's nodes that this one stands for.
+  const char *part_of;            // The name of the node that it was made for.
   bool removed;
 };
 
@@ -49,8 +54,9 @@ struct graph {
   node *first, *sink;
   const char **output_names;
   value **inputs;
-  int input_count, value_count;
-  int64_t fresh_names;
+  int input_count, input_capacity, value_count;
+  int capture_count;     // In a body: how many of its last inputs come from outside.
+  int64_t *fresh_names;  // Shared with its bodies.
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name being declared.
@@ -63,11 +69,14 @@ struct graph {
 
 // Those that return a pointer return NULL when memory runs out.
 graph *graph_create(arena *a, int output_count);
+// A graph for a node of `outer` to run.
+graph *graph_create_body(const graph *outer, int output_count);
 // Shares the arena, symbols and constants.
 graph *graph_clone(const graph *g);
 // A NULL name gets a fresh one.
 value *graph_add_value(graph *g, const char *name);
 value *graph_add_constant(graph *g, const char *name, constant *c);
+value *graph_add_input(graph *g, const char *name, fact f);
 const char *graph_fresh_name(graph *g);
 // Keeps fresh names from ever colliding with one that a file brings.
 void graph_reserve_name(graph *g, const char *name);
@@ -88,9 +97,14 @@ const char *node_name(const node *n);
 static inline value *node_input(const node *n, int index) {
   return index < n->in_count ? n->in[index] : NULL;
 }
+static inline value *node_output(const node *n, int index) {
+  return index < n->out_count ? n->out[index] : NULL;
+}
 // The input's facts or contents as a hook was given them; NULL if it is absent.
 #define OPTIONAL_INPUT(n, in, index) (node_input(n, index) ? &(in)[index] : NULL)
 dim node_unknown_length(const node *n);
+// The first of the node's inputs that body `index` captures; with body_count, the end of the last.
+int node_first_capture(const node *n, int index);
 
 void value_replace_uses(value *old, value *replacement);
 // The only node that reads the value, if it reads it once; graph outputs count as readers.

@@ -9,7 +9,8 @@ static ingot_status check_counts(const node *n) {
   if (n->in_count > o->max_inputs)
     return fail(INGOT_INVALID_MODEL, "it has %d inputs, but takes at most %d", n->in_count,
                 o->max_inputs);
-  int required = o->max_inputs == ANY_NUMBER && n->in_count ? n->in_count : o->min_inputs;
+  bool is_list = o->max_inputs == ANY_NUMBER && !(o->traits & OP_ALLOWS_GAPS);
+  int required = is_list && n->in_count > o->min_inputs ? n->in_count : o->min_inputs;
   for (int i = 0; i < required; i++)
     if (!node_input(n, i)) return fail(INGOT_INVALID_MODEL, "its input %d is missing", i);
   int max_outputs = o->max_outputs ? o->max_outputs : 1;
@@ -25,7 +26,8 @@ static ingot_status check_input_types(const node *n) {
   for (int i = 0; i < n->in_count; i++) {
     if (!n->in[i]) continue;
     ingot_dtype dtype = n->in[i]->fact.type.dtype;
-    if (i == 0 && !dtype_in(dtype, n->op->types))
+    if (dtype_is_container(dtype) ? !(n->op->traits & OP_TAKES_CONTAINERS)
+                                  : i == 0 && !dtype_in(dtype, n->op->types))
       return fail(INGOT_UNSUPPORTED, "it does not take %s input", ingot_dtype_name(dtype));
     if (!(n->op->same_type_inputs & INPUT_BIT(i))) continue;
     if (!model) model = n->in[i];
@@ -47,7 +49,7 @@ ingot_status node_infer_types(const node *n, const fact *in, tensor_type *out) {
                   ingot_dtype_name(dtype));
     out[i] = (tensor_type){dtype, UNKNOWN_RANK};
   }
-  if (!ranks_known) return INGOT_OK;
+  if (!ranks_known && !(n->op->traits & OP_TAKES_ANY_RANK)) return INGOT_OK;
   PASS(n->op->infer(n, in, out));
   for (int i = 0; i < n->out_count; i++) PASS(type_check_size(&out[i]));
   return INGOT_OK;
@@ -79,7 +81,7 @@ static bool track_moves(const node *n, const fact *in, const tensor_type *out, d
   }
   tensor result = type_tensor(out, landed);
   result.dtype = INGOT_INT64;
-  ingot_status status = tensor_count(&result) ? n->op->reference(n, stand_ins, &result) : INGOT_OK;
+  ingot_status status = tensor_count(&result) ? op_compute(n, stand_ins, &result) : INGOT_OK;
   for (int64_t j = 0; !status && j < tensor_count(&result); j++) elements[j] = pool[landed[j]];
   bool tracked = !status;
   ingot_status_free(status);
@@ -114,8 +116,12 @@ static ingot_status infer_facts(node *n, fact *in, tensor_type *out) {
   }
   ingot_status status = node_infer_types(n, in, out);
   if (!status) {
-    for (int i = 0; i < n->out_count; i++)
+    for (int i = 0; i < n->out_count; i++) {
+      for (int axis = 0; axis < out[i].rank; axis++)
+        if (dim_same(out[i].dims[axis], dim_from_data()))
+          out[i].dims[axis] = node_unknown_length(n);
       if (n->out[i]) n->out[i]->fact = (fact){out[i]};
+    }
     status = track_elements(n, in);
   }
   if (!symbol_table_failed(n->graph->symbols)) return status;

@@ -3,6 +3,7 @@
 
 #include "graph/attribute.h"
 #include "graph/fact.h"
+#include "graph/results.h"
 
 typedef struct patch patch;
 
@@ -20,6 +21,16 @@ typedef enum {
   OP_JOINS = 1 << 2,
   // Its output is its first input's elements in the same order, with another shape.
   OP_RESHAPES = 1 << 3,
+  // Equal inputs may give other outputs, so it is never computed ahead of a run.
+  OP_RANDOM = 1 << 4,
+  // Its meaning depends on its inputs' exact types, so 16-bit floats are not widened for it.
+  OP_KEEPS_TYPES = 1 << 5,
+  // Its inputs may be sequences or optionals, and its own hooks check them.
+  OP_TAKES_CONTAINERS = 1 << 6,
+  // Any input after the first min_inputs may be absent, although max_inputs is ANY_NUMBER.
+  OP_ALLOWS_GAPS = 1 << 7,
+  // Its `infer` also takes inputs of UNKNOWN_RANK, as it may know its results' ranks all the same.
+  OP_TAKES_ANY_RANK = 1 << 8,
 } op_trait;
 
 // Nodes are held in their operator's newest form, so only `import` knows about older opsets.
@@ -27,11 +38,13 @@ typedef enum {
 typedef struct op {
   const char *name;
   const char *domain;  // NULL for ONNX's own.
-  int since;           // The oldest opset that is accepted.
+  int since;           // The oldest opset of that domain that is accepted.
+  const char *notes;   // Optional. Limits and choices, in Markdown, for docs/operators.md.
   // Counts in the newest form. The first min_inputs are present; max_outputs 0 means 1.
   int min_inputs, max_inputs, max_outputs;
   // Every attribute of any accepted opset, as "axis:i pads:I": i, f, s and t for an integer, a
-  // float, a string and a tensor; I and F for lists. A node with another one is refused.
+  // float, a string and a tensor; I, F and S for lists; g for a graph; y for a type. A node with
+  // another one is refused.
   const char *attributes;
   dtype_set types;            // Allowed for the first input.
   uint32_t same_type_inputs;  // Inputs that must share one element type.
@@ -68,6 +81,16 @@ typedef struct op {
   // outputs are empty. An absent output has dtype INGOT_DTYPE_UNDEFINED.
   ingot_status (*reference)(const node *n, const tensor *in, tensor *out);
 
+  // In place of `reference`, a kernel that needs working memory, whose contents are arbitrary.
+  // `scratch_bytes` reads only shapes, and the contents of shape_inputs.
+  size_t (*scratch_bytes)(const node *n, const tensor *in, const tensor *out);
+  ingot_status (*reference_in_scratch)(const node *n, const tensor *in, tensor *out, void *scratch);
+
+  // In place of `reference`, a kernel that sizes its own outputs, or makes strings or sequences. It
+  // must set every output that is present. `infer` has passed for these inputs, and gives
+  // dim_from_data() for the lengths that only this can tell.
+  ingot_status (*evaluate)(const node *n, const tensor *in, result_set *r);
+
   // Optional. Whether elements at different places along `axis` of the first input meet in one
   // output element even though the output keeps that axis, as in Softmax.
   bool (*mixes_axis)(const node *n, int axis);
@@ -77,3 +100,6 @@ typedef struct op {
 
   const void *detail;  // For the operator's own family.
 } op;
+
+// Runs `reference` or `reference_in_scratch`, outside a run: it allocates what the second needs.
+ingot_status op_compute(const node *n, const tensor *in, tensor *out);

@@ -36,17 +36,18 @@ static void rewrite_attributes(patch *p, node *n, const char *dropped, const att
   n->attribute_count = count;
 }
 
-value *patch_node_like(patch *p, const op *o, const node *like, value_list inputs,
-                       attribute_list attributes) {
+static node *add_node(patch *p, const op *o, const node *like, value_list inputs,
+                      attribute_list attributes, int out_count) {
   if (p->status) return NULL;
   graph *g = p->anchor->graph;
   while (inputs.count && !inputs.at[inputs.count - 1]) inputs.count--;
-  value *result = checked(p, graph_add_value(g, NULL));
-  node *n = result ? checked(p, graph_add_node(g, p->anchor, o, inputs.count, 1)) : NULL;
-  if (!n) return NULL;
+  node *n = checked(p, graph_add_node(g, p->anchor, o, inputs.count, out_count));
+  for (int i = 0; n && i < out_count; i++)
+    node_set_output(n, i, checked(p, graph_add_value(g, NULL)));
+  if (!n || p->status) return NULL;
   if (!p->first_new) p->first_new = n;
+  if (p->anchor != g->sink) n->part_of = node_name(p->anchor);
   for (int i = 0; i < inputs.count; i++) node_set_input(n, i, inputs.at[i]);
-  node_set_output(n, 0, result);
   if (like) {
     n->attributes = like->attributes;
     n->attribute_count = like->attribute_count;
@@ -54,7 +55,19 @@ value *patch_node_like(patch *p, const op *o, const node *like, value_list input
   for (int i = 0; i < attributes.count; i++)
     rewrite_attributes(p, n, attributes.at[i].name, &attributes.at[i]);
   if (!p->status) p->status = node_infer(n);
-  return p->status ? NULL : result;
+  return p->status ? NULL : n;
+}
+
+value *patch_node_like(patch *p, const op *o, const node *like, value_list inputs,
+                       attribute_list attributes) {
+  const node *n = add_node(p, o, like, inputs, attributes, 1);
+  return n ? n->out[0] : NULL;
+}
+
+void patch_node_outputs(patch *p, const op *o, value_list inputs, attribute_list attributes,
+                        value **outputs, int count) {
+  const node *n = add_node(p, o, NULL, inputs, attributes, count);
+  for (int i = 0; i < count; i++) outputs[i] = n ? n->out[i] : NULL;
 }
 
 value *patch_node(patch *p, const op *o, value_list inputs, attribute_list attributes) {
@@ -87,7 +100,7 @@ static bool is_new(const patch *p, const value *v) {
 }
 
 void patch_replace(patch *p, value *old, value *replacement) {
-  if (p->status) return;
+  if (p->status || !old) return;
   if (is_new(p, replacement)) {
     // The tensor keeps the name that the user knows it by.
     const char *name = old->name;

@@ -32,13 +32,17 @@ value *patch_node(patch *p, const op *o, value_list inputs, attribute_list attri
 value *patch_node_like(patch *p, const op *o, const node *like, value_list inputs,
                        attribute_list attributes);
 
+// The same for a node with `count` outputs.
+void patch_node_outputs(patch *p, const op *o, value_list inputs, attribute_list attributes,
+                        value **outputs, int count);
+
 value *patch_constant(patch *p, constant *c);
 // A constant with a copy of `data`.
 value *patch_tensor(patch *p, ingot_dtype dtype, int rank, const int64_t *shape, const void *data);
 value *patch_ints(patch *p, const int64_t *ints, int count);
 value *patch_scalar(patch *p, ingot_dtype dtype, double x);
 
-// Makes every reader of `old`, one of the anchor's outputs, read `replacement` instead.
+// Makes every reader of `old`, one of the anchor's outputs or NULL, read `replacement` instead.
 void patch_replace(patch *p, value *old, value *replacement);
 
 // These edit the anchor itself.

@@ -5,48 +5,6 @@
 #include "base/half.h"
 #include "graph/walk.h"
 
-// Indexed by ONNX's number. Types without a size are named only so that a refusal can name them.
-static const struct {
-  const char *name;
-  size_t size;
-} dtypes[] = {
-    {"undefined", 0},
-    {"float32", 4},
-    {"uint8", 1},
-    {"int8", 1},
-    {"uint16", 2},
-    {"int16", 2},
-    {"int32", 4},
-    {"int64", 8},
-    {"string", 0},
-    {"bool", 1},
-    {"float16", 2},
-    {"float64", 8},
-    {"uint32", 4},
-    {"uint64", 8},
-    {"complex64", 0},
-    {"complex128", 0},
-    {"bfloat16", 2},
-    {"float8_e4m3fn", 0},
-    {"float8_e4m3fnuz", 0},
-    {"float8_e5m2", 0},
-    {"float8_e5m2fnuz", 0},
-    {"uint4", 0},
-    {"int4", 0},
-    {"float4_e2m1fn", 0},
-    {"float8_e8m0fnu", 0},
-    {"uint2", 0},
-    {"int2", 0},
-};
-
-const char *ingot_dtype_name(ingot_dtype dtype) {
-  return (size_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].name : "unknown";
-}
-
-size_t ingot_dtype_size(ingot_dtype dtype) {
-  return (size_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].size : 0;
-}
-
 tensor tensor_dense(ingot_dtype dtype, int rank, const int64_t *shape, const void *data) {
   tensor t = {.dtype = dtype, .rank = rank, .data = (void *)data};
   int64_t stride = 1;

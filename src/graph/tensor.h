@@ -20,7 +20,30 @@ typedef uint32_t dtype_set;
    DTYPE_BIT(INGOT_UINT64))
 #define INTEGER_TYPES (SIGNED_TYPES | UNSIGNED_TYPES)
 #define NUMBER_TYPES (FLOAT_TYPES | INTEGER_TYPES)
-#define ALL_TYPES (NUMBER_TYPES | DTYPE_BIT(INGOT_BOOL))
+// Types for storage: they are converted, quantised and moved, but take no part in arithmetic.
+#define TINY_FLOAT_TYPES                                               \
+  (DTYPE_BIT(INGOT_FLOAT8_E4M3FN) | DTYPE_BIT(INGOT_FLOAT8_E4M3FNUZ) | \
+   DTYPE_BIT(INGOT_FLOAT8_E5M2) | DTYPE_BIT(INGOT_FLOAT8_E5M2FNUZ) |   \
+   DTYPE_BIT(INGOT_FLOAT8_E8M0FNU) | DTYPE_BIT(INGOT_FLOAT6_E2M3FN) |  \
+   DTYPE_BIT(INGOT_FLOAT6_E3M2FN) | DTYPE_BIT(INGOT_FLOAT4_E2M1FN))
+#define TINY_INTEGER_TYPES \
+  (DTYPE_BIT(INGOT_UINT4) | DTYPE_BIT(INGOT_INT4) | DTYPE_BIT(INGOT_UINT2) | DTYPE_BIT(INGOT_INT2))
+#define ALL_TYPES                                                                 \
+  (NUMBER_TYPES | TINY_FLOAT_TYPES | TINY_INTEGER_TYPES | DTYPE_BIT(INGOT_BOOL) | \
+   DTYPE_BIT(INGOT_STRING))
+
+// Added to an element type. Such a container is a scalar that points to a graph/sequence.h.
+enum { SEQUENCE_OF = 0x100, OPTIONAL_OF = 0x200 };
+static inline bool dtype_is_container(ingot_dtype dtype) {
+  return dtype & (SEQUENCE_OF | OPTIONAL_OF);
+}
+static inline ingot_dtype dtype_element(ingot_dtype dtype) { return (ingot_dtype)(dtype & 0xff); }
+// Whether elements are pointers. What they point to lasts as long as a run's outputs, or longer.
+static inline bool dtype_is_pointer(ingot_dtype dtype) {
+  return dtype == INGOT_STRING || dtype_is_container(dtype);
+}
+// The bits that an element takes in a file.
+int dtype_bits(ingot_dtype dtype);
 
 static inline bool dtype_in(ingot_dtype dtype, dtype_set set) {
   return (unsigned)dtype < 32 && (set & DTYPE_BIT(dtype));
@@ -54,6 +77,12 @@ void tensor_set_int(const tensor *t, int64_t at, int64_t x);
 // The same for `count` elements that lie `stride` apart, and much faster for float32.
 void tensor_load(const tensor *t, int64_t at, int64_t stride, int64_t count, double *to);
 void tensor_store(const tensor *t, int64_t at, int64_t stride, int64_t count, const double *from);
+
+// Element `at` of a tensor of strings. NULL, as in zeroed memory, stands for the empty string.
+static inline const char *tensor_get_string(const tensor *t, int64_t at) {
+  const char *text = ((const char *const *)t->data)[at];
+  return text ? text : "";
+}
 
 // "[1,3,224,224]", for messages: printf("%s", tensor_shape_text(t).text).
 typedef struct {

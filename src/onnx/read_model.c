@@ -1,20 +1,5 @@
 #include "onnx/read_graph.h"
-#include "ops/ops.h"
-
-static ingot_status read_opset(pb_reader message, model *m) {
-  for (pb_field entry; pb_find(&message, MODEL_OPSET, &entry);) {
-    pb_reader domain = pb_get(entry.bytes, OPSET_DOMAIN).bytes;
-    if (pb_size(domain) && !pb_equals(domain, "ai.onnx")) continue;
-    uint64_t version = pb_get(entry.bytes, OPSET_VERSION).integer;
-    if (version > NEWEST_OPSET)
-      return fail(INGOT_UNSUPPORTED,
-                  "the model is of opset %" PRIu64
-                  ", and this Ingot knows up to %d; export it for that one, or update Ingot",
-                  version, NEWEST_OPSET);
-    m->opset = (int)version;
-  }
-  return INGOT_OK;
-}
+#include "onnx/scope.h"
 
 static ingot_status read_description(arena *a, pb_reader message, model *m) {
   pb_reader name = pb_get(message, MODEL_PRODUCER).bytes;
@@ -47,14 +32,17 @@ static ingot_status read_model(reader *r, pb_reader message, model *m) {
     return fail(INGOT_INVALID_MODEL,
                 "the file is cut short at %zu bytes; copy or download it again", pb_size(message));
   }
-  PASS(read_opset(message, m));
+  r->ir_version = (int)ir_version.integer;
+  PASS(read_opsets(message, MODEL_OPSET, &m->opsets));
+  PASS(list_functions(r, message));
   PASS(read_description(r->arena, message, m));
   return read_graph(r, graph_field.bytes, m);
 }
 
 ingot_status onnx_read(const onnx_input *input, arena *a, model *m) {
   arena scratch = {0};
-  reader r = {input, a, &scratch, {&scratch}};
+  reader r = {input, a, &scratch, {&scratch}, {&scratch}};
+  r.nodes_left = min_i64(1000000 + (int64_t)input->size / 16, INT32_MAX / 64);
   pb_damage damage = PB_SOUND;
   const uint8_t *start = input->file_bytes + input->offset;
   ingot_status status = read_model(&r, (pb_reader){start, start + input->size, &damage}, m);

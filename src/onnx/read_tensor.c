@@ -2,15 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "onnx/bit_packing.h"
 #include "onnx/reader.h"
 
-static ingot_status read_type(pb_reader message, tensor *t) {
-  uint64_t code = pb_get(message, TENSOR_TYPE).integer;
+static ingot_status read_shape(pb_repeated dims, uint64_t code, tensor *t) {
   tensor_type type = {code < 256 ? (ingot_dtype)code : INGOT_DTYPE_UNDEFINED};
   if (!ingot_dtype_size(type.dtype))
     return fail(INGOT_UNSUPPORTED, "its type is %s, which Ingot lacks",
                 ingot_dtype_name(type.dtype));
-  pb_repeated dims = {message, TENSOR_DIMS, PB_VARINT};
   for (uint64_t length; pb_next_element(&dims, &length);) {
     if (type.rank == MAX_RANK) return fail(INGOT_UNSUPPORTED, "it has over %d axes", MAX_RANK);
     type.dims[type.rank++] = dim_of((int64_t)length);
@@ -131,12 +130,82 @@ static ingot_status locate_inline(reader *r, pb_reader message, constant *c) {
   return INGOT_OK;
 }
 
+static ingot_status locate(reader *r, pb_reader message, constant *c) {
+  if (pb_get(message, TENSOR_LOCATION).integer != LOCATION_EXTERNAL)
+    return locate_inline(r, message, c);
+  PASS(locate_external(r, message, c));
+  return tensor_bytes(&c->tensor) > SMALL_CONSTANT_BYTES ? INGOT_OK : constant_keep(r->arena, c);
+}
+
+static ingot_status read_strings(reader *r, pb_reader message, tensor *t) {
+  size_t count = pb_count(message, TENSOR_STRINGS);
+  if (count != (size_t)tensor_count(t)) return wrong_size(t, count, "strings");
+  const char **to = t->data = ARENA_NEW(r->arena, const char *, count);
+  NEED_MEMORY(to);
+  for (pb_field text; pb_find(&message, TENSOR_STRINGS, &text); to++) {
+    NEED_MEMORY(*to = read_string(r->arena, text.bytes));
+    if (strlen(*to) != pb_size(text.bytes))
+      return fail(INGOT_UNSUPPORTED, "one of its strings holds a NUL, which Ingot does not allow");
+  }
+  return INGOT_OK;
+}
+
+static ingot_status read_bit_packed(reader *r, pb_reader message, tensor *t) {
+  // In int32_data, 6-bit elements are the only ones that are not packed.
+  if (dtype_bits(t->dtype) == 6 && pb_count(message, TENSOR_INT32S))
+    return decode_elements(r, typed_elements(message, t->dtype), t);
+  constant packed = {tensor_dense(INGOT_UINT8, 1, (int64_t[]){(int64_t)bytes_in_file(t)}, NULL)};
+  PASS(locate(r, message, &packed));
+  NEED_MEMORY(t->data = arena_alloc(r->arena, tensor_bytes(t), 1));
+  block spare = {0};
+  tensor contents;
+  ingot_status status = constant_borrow(&packed, &spare, &contents);
+  if (!status) unpack_bits(contents.data, t);
+  block_free(&spare);
+  return status;
+}
+
 ingot_status read_tensor(reader *r, pb_reader message, constant **c) {
   NEED_MEMORY(*c = ARENA_NEW(r->arena, constant, 1));
-  PASS(read_type(message, &(*c)->tensor));
-  if (pb_get(message, TENSOR_LOCATION).integer != LOCATION_EXTERNAL)
-    return locate_inline(r, message, *c);
-  PASS(locate_external(r, message, *c));
-  return tensor_bytes(&(*c)->tensor) > SMALL_CONSTANT_BYTES ? INGOT_OK
-                                                            : constant_keep(r->arena, *c);
+  tensor *t = &(*c)->tensor;
+  PASS(read_shape((pb_repeated){message, TENSOR_DIMS, PB_VARINT},
+                  pb_get(message, TENSOR_TYPE).integer, t));
+  if (t->dtype == INGOT_STRING) return read_strings(r, message, t);
+  return is_bit_packed(t->dtype) ? read_bit_packed(r, message, t) : locate(r, message, *c);
+}
+
+// Indices are either places in the flattened tensor, or rows of coordinates. -1 if out of range.
+static int64_t sparse_place(const tensor *indices, int64_t index, const tensor *dense) {
+  int64_t place = 0, axes = indices->rank == 1 ? 1 : dense->rank;
+  for (int axis = 0; axis < axes; axis++) {
+    int64_t at = tensor_get_int(indices, index * axes + axis);
+    int64_t length = indices->rank == 1 ? tensor_count(dense) : dense->shape[axis];
+    if (at < 0 || at >= length) return -1;
+    place = place * length + at;
+  }
+  return place;
+}
+
+ingot_status read_sparse_tensor(reader *r, pb_reader message, constant **c) {
+  constant *values, *indices;
+  PASS(read_tensor(r, pb_get(message, SPARSE_VALUES).bytes, &values));
+  PASS(read_tensor(r, pb_get(message, SPARSE_INDICES).bytes, &indices));
+  PASS(constant_keep(r->arena, values));
+  PASS(constant_keep(r->arena, indices));
+  const tensor *from = &values->tensor, *where = &indices->tensor;
+  tensor dense;
+  PASS(read_shape((pb_repeated){message, SPARSE_DIMS, PB_VARINT}, from->dtype, &dense));
+  int64_t count = tensor_count(from);
+  if (where->dtype != INGOT_INT64 ||
+      tensor_count(where) != count * (where->rank == 1 ? 1 : dense.rank))
+    return fail(INGOT_INVALID_MODEL, "its indices do not fit its values; export the model again");
+  NEED_MEMORY(*c = constant_create(r->arena, dense.dtype, dense.rank, dense.shape));
+  int64_t size = (int64_t)ingot_dtype_size(dense.dtype);
+  for (int64_t i = 0; i < count; i++) {
+    int64_t place = sparse_place(where, i, &dense);
+    if (place < 0)
+      return fail(INGOT_INVALID_MODEL, "an index is out of range; export the model again");
+    memcpy((char *)(*c)->tensor.data + place * size, (char *)from->data + i * size, (size_t)size);
+  }
+  return INGOT_OK;
 }

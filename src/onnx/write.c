@@ -1,168 +1,198 @@
+// Writes a model's graphs. Names are made unique here, as ONNX requires across all its graphs, and
+// every constant goes in the main graph, so that bodies which share one do not repeat it.
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/checksum.h"
-#include "base/protobuf.h"
-#include "onnx/fields.h"
-#include "onnx/onnx.h"
+#include "onnx/writer.h"
+#include "ops/ops.h"
 
-// Nodes are held in their newest form, which all our operators have had since this opset.
-enum { OLDEST_WRITTEN_OPSET = 21, IR_VERSION = 10 };
+// Nodes are held in their newest form, which the operators older than this have had since then.
+enum { OLDEST_WRITTEN_OPSET = 21 };
 
 typedef struct {
-  weight_writer *write_weights;
-  void *user;
-  bool *written;  // For each value: whether its initializer is out.
-  block spare;
-  buffer graph;
+  tensor_writer tensors;
+  const model *model;
+  arena memory;
+  map tensor_names, node_names, constant_names;
+  int64_t renamed;
+  opsets opsets;
+  buffer initializers;
 } writer;
 
-static void put_entry(buffer *b, uint32_t number, const char *key, const char *text) {
-  buffer entry = {0};
-  pb_put_string(&entry, ENTRY_KEY, key);
-  pb_put_string(&entry, ENTRY_VALUE, text);
-  pb_put_message(b, number, &entry);
+// `wanted`, or a variant of it if that is taken; NULL when memory runs out.
+static const char *claim(writer *w, map *taken, const char *wanted) {
+  const char *name = wanted;
+  while (name && (!*name || map_get(taken, name, strlen(name))))
+    name = arena_printf(&w->memory, "%s#%" PRId64, wanted, ++w->renamed);
+  ingot_status status = name ? map_put(taken, name, strlen(name), w) : INGOT_OK;
+  ingot_status_free(status);
+  return status ? NULL : name;
 }
 
-static void put_external_number(buffer *b, const char *key, uint64_t number, bool hexadecimal) {
-  char text[24];
-  snprintf(text, sizeof text, hexadecimal ? "%016" PRIx64 : "%" PRIu64, number);
-  put_entry(b, TENSOR_EXTERNAL, key, text);
+// names[] has an entry for each value of the graph, which is filled on first use.
+static ingot_status name_value(writer *w, const char **names, const value *v, const char **name) {
+  *name = !v            ? ""
+          : v->constant ? map_get(&w->constant_names, &v->constant, sizeof(constant *))
+                        : names[v->id];
+  if (*name) return INGOT_OK;
+  NEED_MEMORY(*name = names[v->id] = claim(w, &w->tensor_names, v->name));
+  if (!v->constant) return INGOT_OK;
+  PASS(map_put(&w->constant_names, &v->constant, sizeof(constant *), (void *)*name));
+  return put_tensor(&w->tensors, &w->initializers, GRAPH_INITIALIZER, *name, v->constant);
 }
 
-static ingot_status put_tensor(writer *w, buffer *b, uint32_t number, const char *name,
-                               const constant *c) {
-  tensor t;
-  PASS(constant_borrow(c, &w->spare, &t));
-  size_t bytes = tensor_bytes(&t);
-  uint64_t offset = 0;
-  if (bytes > SMALL_CONSTANT_BYTES) PASS(w->write_weights(w->user, &t, &offset));
-  buffer message = {0};
-  for (int axis = 0; axis < t.rank; axis++) pb_put_int(&message, TENSOR_DIMS, t.shape[axis]);
-  pb_put_int(&message, TENSOR_TYPE, t.dtype);
-  pb_put_string(&message, TENSOR_NAME, name);
-  if (bytes > SMALL_CONSTANT_BYTES) {
-    put_entry(&message, TENSOR_EXTERNAL, "location", "weights");
-    put_external_number(&message, "offset", offset, false);
-    put_external_number(&message, "length", bytes, false);
-    put_external_number(&message, CHECKSUM_KEY, checksum(t.data, bytes), true);
-    pb_put_int(&message, TENSOR_LOCATION, LOCATION_EXTERNAL);
-  } else {
-    pb_put_bytes(&message, TENSOR_RAW, t.data, bytes);
+static ingot_status put_names(writer *w, const char **names, buffer *b, uint32_t number,
+                              value *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    const char *name;
+    PASS(name_value(w, names, values[i], &name));
+    pb_put_string(b, number, name);
   }
-  pb_put_message(b, number, &message);
   return INGOT_OK;
 }
 
-static ingot_status put_attribute(writer *w, buffer *b, const attribute *a) {
-  buffer message = {0};
-  ingot_status status = INGOT_OK;
-  pb_put_string(&message, ATTRIBUTE_NAME, a->name);
-  switch (a->kind) {
-    case ATTR_FLOAT: pb_put_float(&message, ATTRIBUTE_FLOAT, a->real); break;
-    case ATTR_INT: pb_put_int(&message, ATTRIBUTE_INT, a->integer); break;
-    case ATTR_STRING: pb_put_string(&message, ATTRIBUTE_STRING, a->string); break;
-    case ATTR_TENSOR: status = put_tensor(w, &message, ATTRIBUTE_TENSOR, "", a->tensor); break;
-    case ATTR_FLOATS:
-      for (int i = 0; i < a->count; i++) pb_put_float(&message, ATTRIBUTE_FLOATS, a->floats[i]);
-      break;
-    case ATTR_INTS:
-      for (int i = 0; i < a->count; i++) pb_put_int(&message, ATTRIBUTE_INTS, a->ints[i]);
-      break;
-  }
-  pb_put_int(&message, ATTRIBUTE_TYPE, a->kind);
-  pb_put_message(b, NODE_ATTRIBUTE, &message);
+static ingot_status put_graph(writer *w, const graph *g, const char **names, buffer *b);
+
+static ingot_status put_body(writer *w, const node *n, int index, const char **outer_names,
+                             buffer *b) {
+  const graph *body = n->bodies[index];
+  const char **names = ARENA_NEW(&w->memory, const char *, body->value_count);
+  NEED_MEMORY(names);
+  value *const *captures = body->inputs + body->input_count - body->capture_count;
+  for (int i = 0, first = node_first_capture(n, index); i < body->capture_count; i++)
+    PASS(name_value(w, outer_names, n->in[first + i], &names[captures[i]->id]));
+  buffer attribute_message = {0}, graph_message = {0};
+  ingot_status status = put_graph(w, body, names, &graph_message);
+  pb_put_string(&attribute_message, ATTRIBUTE_NAME,
+                n->body_count == 1 ? "body"
+                : index            ? "else_branch"
+                                   : "then_branch");
+  pb_put_message(&attribute_message, ATTRIBUTE_GRAPH, &graph_message);
+  pb_put_int(&attribute_message, ATTRIBUTE_TYPE, ATTRIBUTE_KIND_GRAPH);
+  pb_put_message(b, NODE_ATTRIBUTE, &attribute_message);
   return status;
 }
 
-static ingot_status put_initializers(writer *w, const node *n) {
-  for (int i = 0; i < n->in_count; i++) {
-    const value *v = n->in[i];
-    if (!v || !v->constant || w->written[v->id]) continue;
-    w->written[v->id] = true;
-    PASS(put_tensor(w, &w->graph, GRAPH_INITIALIZER, v->name, v->constant));
-  }
-  return INGOT_OK;
+static void note_opset(writer *w, const op *o) {
+  const opsets *own = &w->model->opsets;
+  if (!o->domain)
+    w->opsets.onnx = (int)max_i64(w->opsets.onnx, o->since);
+  else if (!strcmp(o->domain, ML_DOMAIN))
+    w->opsets.ml = (int)max_i64(max_i64(w->opsets.ml, own->ml), o->since);
+  else
+    w->opsets.microsoft = 1;
 }
 
-static ingot_status put_node(writer *w, const node *n) {
-  PASS(put_initializers(w, n));
-  buffer message = {0};
-  for (int i = 0; i < n->in_count; i++)
-    pb_put_string(&message, NODE_INPUT, n->in[i] ? n->in[i]->name : "");
-  for (int i = 0; i < n->out_count; i++)
-    pb_put_string(&message, NODE_OUTPUT, n->out[i] ? n->out[i]->name : "");
-  pb_put_string(&message, NODE_NAME, node_name(n));
-  pb_put_string(&message, NODE_OP_TYPE, n->op->name);
-  ingot_status status = INGOT_OK;
-  for (int i = 0; i < n->attribute_count && !status; i++)
-    status = put_attribute(w, &message, &n->attributes[i]);
+static ingot_status put_node_fields(writer *w, const node *n, const char **names, buffer *b) {
+  PASS(put_names(w, names, b, NODE_INPUT, n->in, node_first_capture(n, 0)));
+  PASS(put_names(w, names, b, NODE_OUTPUT, n->out, n->out_count));
+  const char *wanted = node_name(n), *name = claim(w, &w->node_names, wanted);
+  NEED_MEMORY(name);
+  pb_put_string(b, NODE_NAME, name);
+  pb_put_string(b, NODE_OP_TYPE, n->op->name);
+  if (n->op->domain) pb_put_string(b, NODE_DOMAIN, n->op->domain);
+  note_opset(w, n->op);
+  for (int i = 0; i < n->attribute_count; i++)
+    PASS(put_attribute(&w->tensors, b, &n->attributes[i]));
+  for (int i = 0; i < n->body_count; i++) PASS(put_body(w, n, i, names, b));
+  const origin *first = n->origins ? n->origins : &(origin){wanted};
   int index = 0;
-  for (const origin *o = n->origins; o && n->origins->next; o = o->next) {
+  for (const origin *o = first; o && (first->next || name != wanted); o = o->next) {
     char key[32];
     snprintf(key, sizeof key, ORIGIN_KEY_PREFIX "%d", index++);
-    put_entry(&message, NODE_METADATA, key, o->name);
+    put_entry(b, NODE_METADATA, key, o->name);
   }
-  pb_put_message(&w->graph, GRAPH_NODE, &message);
-  return status;
+  return INGOT_OK;
 }
 
-static void put_info(buffer *b, uint32_t number, const char *name, const tensor_type *type) {
-  buffer shape = {0}, tensor_message = {0}, type_message = {0}, info = {0};
-  for (int axis = 0; axis < type->rank; axis++) {
-    dim d = type->dims[axis];
-    buffer length = {0};
-    if (dim_is_known(d)) pb_put_int(&length, DIM_VALUE, dim_value(d));
-    if (dim_name(d)) pb_put_string(&length, DIM_NAME, dim_name(d));
-    pb_put_message(&shape, SHAPE_DIM, &length);
+// An output that a node computes takes the output's name. Any other needs an Identity.
+static ingot_status name_outputs(writer *w, const graph *g, const char **names,
+                                 const char **output_names) {
+  bool is_main = g == w->model->graph;
+  for (int i = 0; i < g->sink->in_count; i++) {
+    const value *v = g->sink->in[i];
+    const char *wanted = is_main ? g->output_names[i] : v->name;
+    // The main graph may give an input, or an earlier output, under its own name again.
+    if (is_main && map_get(&w->tensor_names, wanted, strlen(wanted))) continue;
+    NEED_MEMORY(output_names[i] = claim(w, &w->tensor_names, wanted));
+    if (v->producer && !names[v->id]) names[v->id] = output_names[i];
   }
-  pb_put_int(&tensor_message, TENSOR_TYPE_ELEMENT, type->dtype);
-  if (type->rank != UNKNOWN_RANK) pb_put_message(&tensor_message, TENSOR_TYPE_SHAPE, &shape);
-  pb_put_message(&type_message, TYPE_TENSOR, &tensor_message);
-  pb_put_string(&info, INFO_NAME, name);
-  pb_put_message(&info, INFO_TYPE, &type_message);
-  pb_put_message(b, number, &info);
+  return INGOT_OK;
 }
 
-static void put_output(buffer *b, const graph *g, int index) {
-  const char *name = g->output_names[index];
+static ingot_status put_output(writer *w, const graph *g, int index, const char **names,
+                               const char *name, buffer *b) {
   const value *v = g->sink->in[index];
-  // A rewrite may have left the output on a tensor with another name.
-  bool is_defined = !strcmp(name, v->name);
-  for (int i = 0; i < index && !is_defined; i++) is_defined = !strcmp(name, g->output_names[i]);
-  if (!is_defined) {
+  if (name && name != names[v->id]) {
+    const char *from;
+    PASS(name_value(w, names, v, &from));
     buffer identity = {0};
-    pb_put_string(&identity, NODE_INPUT, v->name);
+    pb_put_string(&identity, NODE_INPUT, from);
     pb_put_string(&identity, NODE_OUTPUT, name);
     pb_put_string(&identity, NODE_OP_TYPE, "Identity");
     pb_put_message(b, GRAPH_NODE, &identity);
   }
-  put_info(b, GRAPH_OUTPUT, name, &v->fact.type);
-}
-
-static ingot_status put_graph(writer *w, const graph *g) {
-  pb_put_string(&w->graph, GRAPH_NAME, "main");
-  FOR_EACH_NODE (n, g) PASS(put_node(w, n));
-  PASS(put_initializers(w, g->sink));
-  for (int i = 0; i < g->input_count; i++)
-    put_info(&w->graph, GRAPH_INPUT, g->inputs[i]->name, &g->inputs[i]->fact.type);
-  for (int i = 0; i < g->sink->in_count; i++) put_output(&w->graph, g, i);
+  tensor_type type = v->fact.type;
+  // ONNX's checker wants a rank for each of the model's outputs.
+  if (type.rank == UNKNOWN_RANK && g == w->model->graph) {
+    type.rank = w->model->declared_ranks[index];
+    for (int axis = 0; axis < type.rank; axis++) type.dims[axis] = dim_from_data();
+  }
+  put_info(b, GRAPH_OUTPUT, name ? name : g->output_names[index], &type);
   return INGOT_OK;
 }
 
-ingot_status onnx_write(const model *m, weight_writer *write_weights, void *user, buffer *out) {
-  writer w = {write_weights, user, calloc((size_t)m->graph->value_count + 1, sizeof(bool))};
-  ingot_status status = w.written ? put_graph(&w, m->graph) : fail_out_of_memory();
-  free(w.written);
-  block_free(&w.spare);
+static ingot_status put_graph(writer *w, const graph *g, const char **names, buffer *b) {
+  const char **output_names = ARENA_NEW(&w->memory, const char *, g->sink->in_count);
+  NEED_MEMORY(output_names);
+  pb_put_string(b, GRAPH_NAME, g == w->model->graph ? "main" : "body");
+  for (int i = 0; i < g->input_count - g->capture_count; i++) {
+    const char *name;
+    PASS(name_value(w, names, g->inputs[i], &name));
+    put_info(b, GRAPH_INPUT, name, &g->inputs[i]->fact.type);
+  }
+  PASS(name_outputs(w, g, names, output_names));
+  FOR_EACH_NODE (n, g) {
+    buffer message = {0};
+    ingot_status status = put_node_fields(w, n, names, &message);
+    pb_put_message(b, GRAPH_NODE, &message);
+    PASS(status);
+  }
+  for (int i = 0; i < g->sink->in_count; i++) PASS(put_output(w, g, i, names, output_names[i], b));
+  return INGOT_OK;
+}
 
-  pb_put_int(out, MODEL_IR_VERSION, IR_VERSION);
-  pb_put_string(out, MODEL_PRODUCER, m->producer);
-  pb_put_message(out, MODEL_GRAPH, &w.graph);
+static void put_opset(buffer *b, const char *domain, int version) {
+  if (!version) return;
   buffer opset = {0};
-  pb_put_int(&opset, OPSET_VERSION, max_i64(m->opset, OLDEST_WRITTEN_OPSET));
-  pb_put_message(out, MODEL_OPSET, &opset);
+  pb_put_string(&opset, OPSET_DOMAIN, domain);
+  pb_put_int(&opset, OPSET_VERSION, version);
+  pb_put_message(b, MODEL_OPSET, &opset);
+}
+
+// The oldest that allows the opset, so that older runtimes open the file.
+static int ir_version_for(int opset) {
+  return opset < 23 ? 10 : opset < 24 ? 11 : opset < 25 ? 12 : opset < 28 ? 13 : 14;
+}
+
+ingot_status onnx_write(const model *m, const weight_store *store, buffer *out) {
+  writer w = {{store}, m, .opsets = {(int)max_i64(m->opsets.onnx, OLDEST_WRITTEN_OPSET)}};
+  w.tensor_names = w.node_names = w.constant_names = (map){&w.memory};
+  const char **names = ARENA_NEW(&w.memory, const char *, m->graph->value_count);
+  buffer rest = {0};
+  ingot_status status = names ? put_graph(&w, m->graph, names, &rest) : fail_out_of_memory();
+  buffer_append(&w.initializers, buffer_text(&rest), rest.size);
+  w.initializers.failed |= rest.failed;
+  buffer_free(&rest);
+  arena_free(&w.memory);
+  block_free(&w.tensors.spare);
+
+  pb_put_int(out, MODEL_IR_VERSION, ir_version_for(w.opsets.onnx));
+  pb_put_string(out, MODEL_PRODUCER, m->producer);
+  pb_put_message(out, MODEL_GRAPH, &w.initializers);
+  put_opset(out, "", w.opsets.onnx);
+  put_opset(out, ML_DOMAIN, w.opsets.ml);
+  put_opset(out, MICROSOFT_DOMAIN, w.opsets.microsoft);
   for (const metadata_entry *e = m->metadata; e; e = e->next)
     put_entry(out, MODEL_METADATA, e->key, e->value);
   PASS(status);

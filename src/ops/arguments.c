@@ -52,6 +52,15 @@ ingot_status list_of_input(const node *n, const fact *in, int index, const char 
   return INGOT_OK;
 }
 
+ingot_status shape_of_input(const node *n, const fact *in, int index, tensor_type *shape) {
+  int_list lengths;
+  PASS(list_of_input(n, in, index, "shape", &lengths));
+  PASS(check_result_rank(lengths.count));
+  shape->rank = lengths.count == UNKNOWN_COUNT ? UNKNOWN_RANK : lengths.count;
+  for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = lengths.at[axis];
+  return INGOT_OK;
+}
+
 ingot_status list_of_attribute(const node *n, const char *name, int_list *list) {
   const int64_t *ints;
   int count = attr_ints(n, name, &ints);

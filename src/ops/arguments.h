@@ -52,6 +52,8 @@ typedef struct {
 // Input `index`, or an empty list if that is absent. Elements that are not tracked are unknowns.
 ingot_status list_of_input(const node *n, const fact *in, int index, const char *what,
                            int_list *list);
+// Input `index` as the lengths of a shape, which may be negative; UNKNOWN_RANK if their count is.
+ingot_status shape_of_input(const node *n, const fact *in, int index, tensor_type *shape);
 // Attribute `name`, or an empty list if that is absent.
 ingot_status list_of_attribute(const node *n, const char *name, int_list *list);
 // The list 0, 1, ..., count - 1.

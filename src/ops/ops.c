@@ -14,3 +14,5 @@ const op *op_find(const char *domain, const char *name) {
       return table[i];
   return NULL;
 }
+
+const op *op_at(size_t index) { return index < COUNT_OF(table) ? table[index] : NULL; }

@@ -5,6 +5,8 @@
 
 // The newest version of ONNX's operator set whose meaning the table has.
 #define NEWEST_OPSET 29
+#define ML_DOMAIN "ai.onnx.ml"
+#define MICROSOFT_DOMAIN "com.microsoft"
 // The domain of the operators that fusion makes. No file may use it.
 #define FUSED_DOMAIN "ingot"
 
@@ -16,3 +18,5 @@ extern const op op_fused_conv, op_fused_matmul, op_fused_attention, op_silu;
 
 // An operator that a file may use, or NULL. The domain is "" for ONNX's own.
 const op *op_find(const char *domain, const char *name);
+// Lists them. An index past the end gives NULL.
+const op *op_at(size_t index);

@@ -5,7 +5,10 @@
 // Beyond this a node such as Expand is left for run time, so a small file cannot fill the memory.
 static const size_t max_growth = (size_t)64 << 20;
 
+static bool is_repeatable(const node *n) { return !(n->op->traits & OP_RANDOM) && !n->body_count; }
+
 static bool fold_constants(node *n, patch *p) {
+  if (!is_repeatable(n) || n->op->evaluate) return false;
   size_t read = 0, written = 0;
   for (int i = 0; i < n->in_count; i++) {
     if (!is_absent_or_constant(n->in[i])) return false;
@@ -26,6 +29,42 @@ static bool fold_constants(node *n, patch *p) {
   return true;
 }
 
+// `tensors` and `blocks` have an entry for each input, then each output; `blocks` has one more.
+static ingot_status evaluate_now(node *n, patch *p, tensor *tensors, block *blocks, arena *heap) {
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i]) PASS(constant_borrow(n->in[i]->constant, &blocks[i], &tensors[i]));
+  result_set r = {tensors + n->in_count, blocks + n->in_count, blocks + n->in_count + n->out_count,
+                  heap};
+  for (int i = 0; i < n->out_count; i++)
+    if (n->out[i]) r.out[i].dtype = type_of(n->out[i])->dtype;
+  PASS(n->op->evaluate(n, tensors, &r));
+  for (int i = 0; i < n->out_count; i++)
+    if (n->out[i])
+      patch_replace(p, n->out[i],
+                    patch_tensor(p, r.out[i].dtype, r.out[i].rank, r.out[i].shape, r.out[i].data));
+  return INGOT_OK;
+}
+
+// Exporters write a range as NonZero of ones, for one.
+static bool fold_data_dependent(node *n, patch *p) {
+  if (!is_repeatable(n) || !n->op->evaluate) return false;
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i] &&
+        (!n->in[i]->constant || tensor_bytes(&n->in[i]->constant->tensor) > max_growth / 64))
+      return false;
+  for (int i = 0; i < n->out_count; i++)
+    if (n->out[i] && dtype_is_pointer(type_of(n->out[i])->dtype)) return false;
+  arena memory = {0};
+  int count = n->in_count + n->out_count + 1;
+  tensor *tensors = ARENA_NEW(&memory, tensor, count);
+  block *blocks = ARENA_NEW(&memory, block, count);
+  patch_fail(
+      p, tensors && blocks ? evaluate_now(n, p, tensors, blocks, &memory) : fail_out_of_memory());
+  for (int i = 0; blocks && i < count; i++) block_free(&blocks[i]);
+  arena_free(&memory);
+  return true;
+}
+
 static bool fold_known_shape(node *n, patch *p) {
   const fact *result = &n->out[0]->fact;
   if (!result->elements) return false;
@@ -41,6 +80,7 @@ static bool fold_known_shape(node *n, patch *p) {
 
 const rule folding_rules[] = {
     RULE(NULL, fold_constants, "constant nodes folded"),
+    RULE(NULL, fold_data_dependent, "constant nodes of data-dependent size folded"),
     RULE(NULL, fold_known_shape, "shape computations resolved"),
     {0},
 };

@@ -55,12 +55,13 @@ static bool computes_with_batch_size(const node *n, dim batch, bool has_batch) {
 }
 
 static ingot_status check_keeps_batch(const node *n, dim batch) {
+  if (n->body_count) return forbid(n, "holds a graph that was read for one sample");
   bool has_batch = false;
   for (int i = 0; i < n->in_count; i++) has_batch |= batch_axis(n->in[i], batch) != NO_BATCH;
   if (computes_with_batch_size(n, batch, has_batch))
     return forbid(n, "computes with the batch size");
   if (!has_batch || n->op->traits & OP_READS_SHAPE_ONLY) return INGOT_OK;
-  int axis = batch_axis(n->in[0], batch);
+  int axis = batch_axis(node_input(n, 0), batch);
   if (axis >= 0 && n->op->mixes_axis && n->op->mixes_axis(n, axis))
     return forbid(n, "would mix the samples");
   for (int i = 0; i < n->out_count; i++) {

@@ -13,5 +13,9 @@ ingot_status pass_widen(graph *g);
 // Makes the first axis variable in the inputs where it is 1, or names the node that forbids it.
 ingot_status pass_free_batch(graph *g);
 
+// Moves into a node's body the constants that it reads from outside, so that they can be packed.
+ingot_status pass_embed_constants(node *n, int body_index);
+void pass_drop_unread_captures(node *n, int body_index);
+
 extern const rule folding_rules[], reindexing_rules[], weight_rules[], recognition_rules[];
 extern const rule epilogue_rules[], composite_rules[];

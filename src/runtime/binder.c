@@ -45,11 +45,12 @@ static ingot_status compute_on_host(binder *b, const node *n, const operands *ro
   }
   gather_operands(b, n, room);
   tensor *out = room->tensors + n->in_count;
-  return has_elements(out, n->out_count) ? n->op->reference(n, room->tensors, out) : INGOT_OK;
+  return has_elements(out, n->out_count) ? op_compute(n, room->tensors, out) : INGOT_OK;
 }
 
 static ingot_status infer_layer(binder *b, const program_layer *l, const operands *room) {
   const node *n = l->layer.node;
+  if (n->body_count) return INGOT_OK;  // A body checks its own shapes, when it is bound.
   for (int i = 0; i < n->in_count; i++) {
     const placement *at = n->in[i] ? placement_of(b, n->in[i]) : &(placement){0};
     // Only shape inputs were captured for this segment; other contents may be an old capture's.
@@ -57,6 +58,7 @@ static ingot_status infer_layer(binder *b, const program_layer *l, const operand
     room->facts[i] = (fact){type_of_tensor(&at->tensor), is_fresh ? at->contents : NULL};
   }
   PASS(node_infer_types(n, room->facts, room->types));
+  if (l->role == ROLE_DYNAMIC) return INGOT_OK;
   for (int i = 0; i < n->out_count; i++) {
     if (!n->out[i]) continue;
     if (!type_is_known(&room->types[i]))
@@ -79,7 +81,7 @@ static ingot_status add_step(binder *b, const layer *l, const placement *places,
   pointer_fixup *fixups = ARENA_NEW(b->memory, pointer_fixup, in_count + out_count);
   NEED_MEMORY(link && tensors && fixups);
   for (int i = 0; i < in_count + out_count; i++) tensors[i] = places[i].tensor;
-  if (!has_elements(tensors + in_count, out_count)) return INGOT_OK;
+  if (out_count && !has_elements(tensors + in_count, out_count)) return INGOT_OK;
 
   for (int i = 0; i < in_count + out_count; i++) {
     if (!places[i].storage) continue;
@@ -89,7 +91,7 @@ static ingot_status add_step(binder *b, const layer *l, const placement *places,
     fixups[i] = (pointer_fixup){&tensors[i].data, places[i].storage, offset, b->segment->fixups};
     b->segment->fixups = &fixups[i];
   }
-  *link = (step_link){{*l, tensors, tensors + in_count}, b->layer_index};
+  *link = (step_link){{*l, tensors, tensors + in_count}, b->layer_index, !out_count};
   if (l->kernel->bind) PASS(l->kernel->bind(&link->step, b->memory));
   if (link->step.scratch_bytes > b->segment->scratch_bytes)
     b->segment->scratch_bytes = link->step.scratch_bytes;
@@ -136,6 +138,19 @@ static ingot_status bind_kernel(binder *b, const layer *l, const operands *room)
   return add_step(b, l, room->places, n->in_count, n->out_count);
 }
 
+// Its step has no outputs: they are the workspace's, and the next segment places them.
+static ingot_status bind_dynamic(binder *b, const layer *l, const operands *room) {
+  const node *n = l->node;
+  layout dense = layout_row_major(LAYOUT_DENSE);
+  for (int i = 0; i < n->in_count; i++) {
+    room->places[i] = n->in[i] ? *placement_of(b, n->in[i]) : (placement){0};
+    if (n->in[i]) PASS(conform(b, n, &dense, &room->places[i]));
+    // A view may have any stride on an axis of length 1.
+    if (n->in[i]) layout_apply(&dense, &room->places[i].tensor);
+  }
+  return add_step(b, l, room->places, n->in_count, 0);
+}
+
 static ingot_status bind_view(binder *b, const node *n, const operands *room) {
   gather_operands(b, n, room);
   placement *whole = &room->places[0];
@@ -175,6 +190,7 @@ static ingot_status bind_join(binder *b, const node *n) {
 
 static ingot_status bind_layer(binder *b, const program_layer *l, const operands *room) {
   const node *n = l->layer.node;
+  if (l->role == ROLE_DYNAMIC) return bind_dynamic(b, &l->layer, room);
   if (l->role == ROLE_KERNEL) PASS(bind_kernel(b, &l->layer, room));
   if (l->role == ROLE_VIEW) PASS(bind_view(b, n, room));
   if (l->role == ROLE_JOIN) PASS(bind_join(b, n));

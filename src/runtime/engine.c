@@ -40,8 +40,9 @@ static ingot_status read_mapped(ingot_engine *e, onnx_input *input) {
   return foreign ? foreign : status;
 }
 
-static ingot_status read_model(ingot_engine *e) {
-  onnx_input input = {e->sources, .size = e->sources->size, .sources = &e->sources};
+static ingot_status read_model(ingot_engine *e, const ingot_options *options) {
+  onnx_input input = {e->sources, .size = e->sources->size, .sources = &e->sources,
+                      options->outputs, options->overrides};
   PASS(source_map(input.file, &input.file_bytes));
   ingot_status status = read_mapped(e, &input);
   source_unmap(input.file, input.file_bytes);
@@ -57,12 +58,21 @@ static ingot_status settle_optimization(ingot_engine *e, const ingot_options *op
   return ingot_engine_set_metadata(e, optimize_key, e->optimized ? "1" : "0");
 }
 
+static ingot_status lower(const backend *b, graph *g, rule_tally **tallies) {
+  PASS(b->lower(g, tallies));
+  FOR_EACH_NODE (n, g) {
+    for (int i = 0; i < n->body_count; i++)
+      TRY(lower(b, n->bodies[i], tallies), NODE_FORMAT, NODE_ARGS(n));
+  }
+  return INGOT_OK;
+}
+
 static ingot_status compile(ingot_engine *e, const device *d) {
   if (!e->optimized) return program_create(&e->program, e->model.graph, d, false);
   PASS(pass_simplify(e->model.graph, &e->rewrites));
   graph *lowered = graph_clone(e->model.graph);
   NEED_MEMORY(lowered);
-  PASS(d->backend->lower(lowered, &e->rewrites));
+  PASS(lower(d->backend, lowered, &e->rewrites));
   return program_create(&e->program, lowered, d, true);
 }
 
@@ -83,7 +93,7 @@ static ingot_status try_binding(const program *p, const tensor *shapes) {
   if (p->segments[0].captures) return INGOT_OK;
   plan *trial;
   PASS(plan_create(p, shapes, &trial));
-  ingot_status status = plan_bind(trial, 0, NULL);
+  ingot_status status = plan_bind(trial, 0, NULL, NULL);
   plan_free(trial);
   return status;
 }
@@ -132,11 +142,12 @@ static ingot_status choose_tactics(ingot_engine *e, const ingot_options *options
 static ingot_status build(ingot_engine *e, const ingot_options *options) {
   const device *d = NULL;
   PASS(open_device(e, options, &d));
-  PASS(read_model(e));
+  PASS(read_model(e, options));
   PASS(settle_optimization(e, options));
   PASS(engine_declare_shapes(e, options));
   PASS(compile(e, d));
   PASS(describe_ends(e));
+  PASS(program_pack_bodies(&e->program, &options->progress));
   PASS(choose_tactics(e, options));
   return program_pack(&e->program, &options->progress);
 }
@@ -179,6 +190,12 @@ ingot_status ingot_engine_save(const ingot_engine *engine, const char *path) {
   return INGOT_OK;
 }
 
+ingot_status ingot_engine_export(const ingot_engine *engine, const char *path) {
+  if (!engine || !path) return fail(INGOT_INVALID_ARGUMENT, "`engine` or `path` is NULL");
+  TRY(onnx_export(&engine->model, path), "writing '%s'", path);
+  return INGOT_OK;
+}
+
 void ingot_engine_free(ingot_engine *engine) {
   if (!engine || --engine->references) return;
   program_free(&engine->program);
@@ -205,4 +222,10 @@ const ingot_tensor *ingot_engine_prepared_input(const ingot_engine *engine, size
 
 const ingot_tensor *ingot_engine_output(const ingot_engine *engine, size_t index) {
   return index < ingot_engine_output_count(engine) ? &engine->outputs[index] : NULL;
+}
+
+const char *ingot_engine_overridable_input(const ingot_engine *engine, size_t index) {
+  const name_list *o = engine->model.overridable;
+  for (; o && index; index--) o = o->next;
+  return o ? o->name : NULL;
 }

@@ -90,14 +90,11 @@ typedef struct {
   uint64_t size;
 } engine_writer;
 
-static ingot_status append(engine_writer *w, const void *data, size_t size, uint64_t *offset) {
+static ingot_status append(void *user, const void *data, size_t size, uint64_t *offset) {
+  engine_writer *w = user;
   *offset = w->size;
   w->size += size;
   return new_file_write(&w->file, *offset, data, size);
-}
-
-static ingot_status append_weights(void *user, const tensor *contents, uint64_t *offset) {
-  return append(user, contents->data, tensor_bytes(contents), offset);
 }
 
 static ingot_status append_section(engine_writer *w, const void *data, size_t size, section *s) {
@@ -115,7 +112,7 @@ static ingot_status write_contents(engine_writer *w, const model *m, const char 
   } front = {{.version = FORMAT_VERSION, .oldest_reader = 1, .section_count = 2},
              {{"MODEL"}, {"TUNING"}}};
   w->size = sizeof front;
-  PASS(onnx_write(m, append_weights, w, proto));
+  PASS(onnx_write(m, &(weight_store){"weights", true, append, w}, proto));
   PASS(append_section(w, proto->data, proto->size, &front.sections[0]));
   PASS(append_section(w, records, strlen(records), &front.sections[1]));
   memcpy(front.header.magic, magic, sizeof magic);

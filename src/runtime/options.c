@@ -89,10 +89,21 @@ static ingot_status set_precision(ingot_options *options, const char *text) {
   return fail(INGOT_INVALID_ARGUMENT, "choose fp32, tf32, fp16, bf16 or int8");
 }
 
+static ingot_status add_name(arena *memory, name_list **list, const char *name) {
+  if (!*name) return fail(INGOT_INVALID_ARGUMENT, "it must name a tensor");
+  for (; *list; list = &(*list)->next)
+    if (!strcmp((*list)->name, name)) return INGOT_OK;
+  name_list added = {arena_printf(memory, "%s", name)};
+  NEED_MEMORY(added.name && (*list = arena_copy(memory, &added, sizeof added)));
+  return INGOT_OK;
+}
+
 static ingot_status set_option(ingot_options *options, const char *key, const char *text) {
   if (!strcmp(key, "device")) return set_device(options, text);
   if (!strcmp(key, "precision")) return set_precision(options, text);
   if (!strcmp(key, "shape")) return set_shape(options, text);
+  if (!strcmp(key, "output")) return add_name(&options->memory, &options->outputs, text);
+  if (!strcmp(key, "override")) return add_name(&options->memory, &options->overrides, text);
   int64_t number;
   if (!strcmp(key, "threads")) {
     PASS(parse_number(text, 0, MAX_THREADS, &number));
@@ -109,18 +120,18 @@ static ingot_status set_option(ingot_options *options, const char *key, const ch
     options->tune = number;
   } else if (!strcmp(key, "fallback")) {
     PASS(parse_number(text, 0, 1, &number));
-    options->forbid_fallback = !number;
+    // Both values hold as they are: the CPU, the only device, falls back to no other.
   } else {
     return fail(INGOT_INVALID_ARGUMENT,
                 "there is no such option; there are device, precision, threads, optimize, tune, "
-                "fallback, shape and batch");
+                "fallback, shape, batch, output and override");
   }
   return INGOT_OK;
 }
 
-ingot_status ingot_options_set(ingot_options *options, const char *key, const char *value) {
-  if (!options || !key || !value)
+ingot_status ingot_options_set(ingot_options *options, const char *key, const char *text) {
+  if (!options || !key || !text)
     return fail(INGOT_INVALID_ARGUMENT, "`options`, `key` or `value` is NULL");
-  TRY(set_option(options, key, value), "%s '%s'", key, value);
+  TRY(set_option(options, key, text), "%s '%s'", key, text);
   return INGOT_OK;
 }

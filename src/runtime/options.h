@@ -1,7 +1,6 @@
 #pragma once
 
-#include "base/arena.h"
-#include "graph/tensor.h"
+#include "onnx/onnx.h"
 
 typedef struct declared_shape {
   const char *input;
@@ -20,8 +19,9 @@ struct ingot_options {
   const char *device, *precision;
   int threads;
   int64_t batch;
-  bool optimize_given, unoptimized, tune, forbid_fallback;
+  bool optimize_given, unoptimized, tune;
   declared_shape *shapes;  // The latest first.
+  name_list *outputs, *overrides;
   progress progress;
 };
 

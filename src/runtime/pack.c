@@ -68,3 +68,11 @@ ingot_status program_pack(program *p, const progress *report) {
   free(layers);
   return status;
 }
+
+ingot_status program_pack_bodies(program *p, const progress *report) {
+  for (program *body = p->bodies; body < p->bodies + p->body_count; body++) {
+    PASS(program_pack_bodies(body, report));
+    PASS(program_pack(body, report));
+  }
+  return INGOT_OK;
+}

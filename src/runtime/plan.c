@@ -53,14 +53,16 @@ void plan_free(plan *p) {
   free(p);
 }
 
+static bool has_shape(const plan *p, const value *v, const tensor *t) {
+  const tensor *bound = &p->values[v->id].tensor;
+  return bound->rank == t->rank &&
+         !memcmp(bound->shape, t->shape, (size_t)t->rank * sizeof(int64_t));
+}
+
 bool plan_matches(const plan *p, const tensor *inputs) {
   const graph *g = p->program->graph;
-  for (int i = 0; i < g->input_count; i++) {
-    const tensor *bound = &p->values[g->inputs[i]->id].tensor;
-    if (bound->rank != inputs[i].rank ||
-        memcmp(bound->shape, inputs[i].shape, (size_t)bound->rank * sizeof(int64_t)) != 0)
-      return false;
-  }
+  for (int i = 0; i < g->input_count; i++)
+    if (!has_shape(p, g->inputs[i], &inputs[i])) return false;
   return true;
 }
 
@@ -102,6 +104,7 @@ static ingot_status take_captures(plan *p, bound_segment *s, const capture *capt
 // The model was sound for symbolic shapes, so a refusal now is due to the inputs.
 static ingot_status blame_inputs(const plan *p, ingot_status status) {
   if (ingot_status_code(status) != INGOT_INVALID_MODEL) return status;
+  if (p->program->is_body) return status_recode(status, INGOT_INVALID_ARGUMENT);
   const graph *g = p->program->graph;
   buffer shapes = {0};
   for (int i = 0; i < g->input_count; i++)
@@ -113,15 +116,37 @@ static ingot_status blame_inputs(const plan *p, ingot_status status) {
   return status;
 }
 
-ingot_status plan_bind(plan *p, int segment_index, char *const *bases) {
-  bound_segment *s = &p->segments[segment_index];
-  const capture *captures = p->program->segments[segment_index].captures;
-  if (s->is_bound) {
-    copy_captures(p, captures, bases, s->current);
-    if (!memcmp(s->current, s->captured, s->captured_bytes)) return INGOT_OK;
+static ingot_status place_arrivals(plan *p, bound_segment *s, const capture *arrivals,
+                                   const tensor *results) {
+  for (const capture *a = arrivals; a; a = a->next) {
+    int result = p->program->values[a->value->id].result;
+    storage *home = ARENA_NEW(&s->memory, storage, 1);
+    NEED_MEMORY(home);
+    home->slot = result_slot(p->program, result);
+    placement *at = &p->values[a->value->id];
+    *at = (placement){results[result], home, .placed = true};
+    at->tensor.data = NULL;
   }
+  return INGOT_OK;
+}
+
+static bool is_still_bound(plan *p, int segment_index, char *const *bases, const tensor *results) {
+  const bound_segment *s = &p->segments[segment_index];
+  const segment *parts = &p->program->segments[segment_index];
+  if (!s->is_bound) return false;
+  for (const capture *a = parts->arrivals; a; a = a->next)
+    if (!has_shape(p, a->value, &results[p->program->values[a->value->id].result])) return false;
+  copy_captures(p, parts->captures, bases, s->current);
+  return !memcmp(s->current, s->captured, s->captured_bytes);
+}
+
+ingot_status plan_bind(plan *p, int segment_index, char *const *bases, const tensor *results) {
+  if (is_still_bound(p, segment_index, bases, results)) return INGOT_OK;
+  bound_segment *s = &p->segments[segment_index];
+  const segment *parts = &p->program->segments[segment_index];
   unbind_from(p, segment_index);
-  ingot_status status = take_captures(p, s, captures, bases);
+  ingot_status status = place_arrivals(p, s, parts->arrivals, results);
+  if (!status) status = take_captures(p, s, parts->captures, bases);
   if (!status) status = bind_segment(p, segment_index);
   if (status) unbind_from(p, segment_index);  // Nothing else frees a half-bound segment.
   s->is_bound = !status;

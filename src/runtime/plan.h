@@ -24,6 +24,7 @@ typedef struct pointer_fixup {
 typedef struct step_link {
   step step;
   int layer_index;  // -1 for the copy of an output.
+  bool is_dynamic;
   struct step_link *next;
 } step_link;
 
@@ -46,18 +47,23 @@ typedef struct {
   bound_segment *segments;
 } plan;
 
-// A workspace's base pointers: the inputs, the outputs, then an arena for each segment.
+// A workspace's base pointers: the inputs, the outputs, the outputs of dynamic layers, then an
+// arena for each segment.
 static inline int output_slot(const program *p, int index) { return p->graph->input_count + index; }
+static inline int result_slot(const program *p, int result) {
+  return output_slot(p, p->graph->sink->in_count) + result;
+}
 static inline int arena_slot(const program *p, int segment_index) {
-  return output_slot(p, p->graph->sink->in_count) + segment_index;
+  return result_slot(p, p->result_count) + segment_index;
 }
 
 // Nothing is bound yet. inputs[] gives the types and shapes.
 ingot_status plan_create(const program *p, const tensor *inputs, plan **created);
 void plan_free(plan *p);
 bool plan_matches(const plan *p, const tensor *inputs);
-// Binds a segment, unless it is bound for the contents that its captures have now; the earlier ones
-// must have run. `bases` may be NULL if it has no captures.
-ingot_status plan_bind(plan *p, int segment_index, char *const *bases);
+// Binds a segment, unless it is bound for the contents that its captures have now and the shapes of
+// its arrivals, which are among `results`. The earlier ones must have run. Both arrays may be NULL
+// for a first segment without captures.
+ingot_status plan_bind(plan *p, int segment_index, char *const *bases, const tensor *results);
 // The type and shape of a graph output whose segment is bound.
 const tensor *plan_output(const plan *p, int index);

@@ -4,17 +4,28 @@
 
 #include "base/buffer.h"
 
-static ingot_status run_reference(const step *s, const run_env *env) {
-  return s->layer.node->op->reference(s->layer.node, s->in, s->out);
+static ingot_status bind_reference(step *s, arena *memory) {
+  const node *n = s->layer.node;
+  if (n->op->scratch_bytes) s->scratch_bytes = n->op->scratch_bytes(n, s->in, s->out);
+  if (s->scratch_bytes > (size_t)MAX_ELEMENTS) return fail_out_of_memory();
+  return INGOT_OK;
 }
 
-const kernel reference_kernel = {"reference", .run = run_reference};
+static ingot_status run_reference(const step *s, const run_env *env) {
+  const node *n = s->layer.node;
+  return n->op->reference ? n->op->reference(n, s->in, s->out)
+                          : n->op->reference_in_scratch(n, s->in, s->out, scratch_of(env, 0));
+}
+
+const kernel reference_kernel = {"reference", .bind = bind_reference, .run = run_reference};
 
 static bool is_known_at_binding(const program *p, const value *v) {
   return !v || v->constant || (v->producer && program_producer(p, v)->role == ROLE_HOST);
 }
 
 static layer_role role_of(const program *p, const node *n, bool optimized) {
+  if (n->op->evaluate || n->body_count) return ROLE_DYNAMIC;
+  if (n->op->traits & OP_RANDOM) return ROLE_KERNEL;
   bool inputs_known = !n->op->flops;  // Heavy work belongs to the fast kernels.
   for (int i = 0; i < n->in_count; i++) inputs_known &= is_known_at_binding(p, n->in[i]);
   if (inputs_known || n->op->traits & OP_READS_SHAPE_ONLY) return ROLE_HOST;
@@ -32,23 +43,49 @@ static bool must_capture(const program *p, const node *n, int input) {
   return n->op->shape_inputs & INPUT_BIT(input) && !is_known_at_binding(p, n->in[input]);
 }
 
+static ingot_status add_capture(program *p, capture **list, const value *v) {
+  NEED_MEMORY(*list = arena_copy(p->graph->arena, &(capture){v, *list}, sizeof(capture)));
+  return INGOT_OK;
+}
+
+static void begin_segment(program *p) {
+  segment *s = &p->segments[p->segment_count++];
+  s->first_layer = s->end_layer = p->layer_count;
+}
+
 // Starts a new segment if the node's shapes need what the current one computes.
 static ingot_status add_to_segment(program *p, program_layer *l) {
   const node *n = l->layer.node;
-  for (int i = 0; i < n->in_count; i++)
-    if (must_capture(p, n, i) && n->in[i]->producer &&
-        program_segment_of(p, n->in[i]) == p->segment_count - 1)
-      p->segments[p->segment_count++].first_layer = p->layer_count;
+  for (int i = 0; i < n->in_count; i++) {
+    const program_layer *producer = n->in[i] ? program_producer(p, n->in[i]) : NULL;
+    if (producer && producer->segment == p->segment_count - 1 &&
+        (producer->role == ROLE_DYNAMIC || must_capture(p, n, i)))
+      begin_segment(p);
+  }
   l->segment = p->segment_count - 1;
   segment *s = &p->segments[l->segment];
   s->end_layer = p->layer_count + 1;
   for (int i = 0; i < n->in_count; i++) {
     if (n->in[i]) p->values[n->in[i]->id].last_segment = l->segment;
-    if (!must_capture(p, n, i)) continue;
-    capture *c = ARENA_NEW(p->graph->arena, capture, 1);
-    NEED_MEMORY(c);
-    *c = (capture){n->in[i], s->captures};
-    s->captures = c;
+    if (must_capture(p, n, i)) PASS(add_capture(p, &s->captures, n->in[i]));
+  }
+  return INGOT_OK;
+}
+
+static ingot_status add_dynamic_parts(program *p, program_layer *l, bool optimized) {
+  const node *n = l->layer.node;
+  l->first_result = p->result_count;
+  p->result_count += n->out_count;
+  for (int i = 0; i < n->out_count; i++) {
+    if (!n->out[i]) continue;
+    p->values[n->out[i]->id].result = l->first_result + i;
+    PASS(add_capture(p, &p->segments[l->segment + 1].arrivals, n->out[i]));
+  }
+  l->first_body = p->body_count;
+  for (int i = 0; i < n->body_count; i++) {
+    program *body = &p->bodies[p->body_count++];
+    TRY(program_create(body, n->bodies[i], p->device, optimized), NODE_FORMAT, NODE_ARGS(n));
+    body->is_body = true;
   }
   return INGOT_OK;
 }
@@ -102,27 +139,31 @@ static ingot_status add_layers(program *p, bool optimized, tensor *shapes, bool 
     l->layer =
         (layer){n, p->device, is_fast ? choose_kernel(p->device->backend, n) : &reference_kernel};
     PASS(add_to_segment(p, l));
+    if (l->role == ROLE_DYNAMIC) PASS(add_dynamic_parts(p, l, optimized));
     if (l->layer.kernel->tactics) PASS(list_tactics(p, l, shapes));
     PASS(keep_constants(p, n, l->layer.kernel->packed_inputs, kept));
     for (int i = 0; i < n->out_count; i++)
       if (n->out[i]) p->values[n->out[i]->id].producer = p->layer_count;
     p->layer_count++;
   }
+  if (p->segments[p->segment_count].arrivals) begin_segment(p);
   return keep_constants(p, p->graph->sink, 0, kept);
 }
 
 ingot_status program_create(program *p, graph *g, const device *d, bool optimized) {
   *p = (program){g, d, .segment_count = 1, .max_operands = 2};
-  size_t node_count = 0;
+  size_t node_count = 0, body_count = 0;
   FOR_EACH_NODE (n, g) {
     node_count++;
+    body_count += (size_t)n->body_count;
     p->max_operands = (int)max_i64(p->max_operands, n->in_count + n->out_count);
   }
   p->layers = ARENA_NEW(g->arena, program_layer, node_count);
-  p->segments = ARENA_NEW(g->arena, segment, node_count + 1);
+  p->segments = ARENA_NEW(g->arena, segment, node_count + 2);
+  p->bodies = ARENA_NEW(g->arena, program, body_count);
   p->values = ARENA_NEW(g->arena, value_info, g->value_count);
-  NEED_MEMORY(p->layers && p->segments && p->values);
-  for (int id = 0; id < g->value_count; id++) p->values[id].producer = -1;
+  NEED_MEMORY(p->layers && p->segments && p->bodies && p->values);
+  for (int id = 0; id < g->value_count; id++) p->values[id] = (value_info){-1, 0, -1};
 
   tensor *shapes = calloc((size_t)p->max_operands, sizeof *shapes);
   bool *kept = calloc((size_t)g->value_count + 1, sizeof *kept);
@@ -133,4 +174,7 @@ ingot_status program_create(program *p, graph *g, const device *d, bool optimize
   return status;
 }
 
-void program_free(program *p) { arena_free(&p->weights); }
+void program_free(program *p) {
+  for (int i = 0; i < p->body_count; i++) program_free(&p->bodies[i]);
+  arena_free(&p->weights);
+}

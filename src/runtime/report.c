@@ -28,7 +28,9 @@ static void put_ends(buffer *b, const char *key, const ingot_tensor *list,
   buffer_printf(b, ",\"%s\":[", key);
   for (size_t i = 0; i < count; i++) {
     put_text(b, i ? ",{" : "{", "name", list[i].name);
-    put_text(b, ",", "dtype", ingot_dtype_name(list[i].dtype));
+    put_text(b, ",", "dtype", ingot_dtype_name(dtype_element(list[i].dtype)));
+    if (list[i].dtype & SEQUENCE_OF) buffer_printf(b, ",\"sequence\":true");
+    if (list[i].dtype & OPTIONAL_OF) buffer_printf(b, ",\"optional\":true");
     put_shape(b, "shape", &list[i]);
     if (prepared) put_shape(b, "prepared_shape", &prepared[i]);
     buffer_printf(b, "}");
@@ -51,14 +53,15 @@ static const char *kernel_name(const program_layer *l) {
     case ROLE_VIEW: return "view";
     case ROLE_JOIN: return "concat";
     case ROLE_HOST: return "host";
-    default: return l->layer.kernel->name;
+    default: return l->layer.node->body_count ? "control" : l->layer.kernel->name;
   }
 }
 
-static void put_layer(buffer *b, const program_layer *l) {
+static void put_layer(buffer *b, const program_layer *l, const node *within) {
   const node *n = l->layer.node;
   put_text(b, "{", "name", node_name(n));
   put_text(b, ",", "op", n->op->name);
+  if (within) put_text(b, ",", "within", node_name(within));
   buffer_printf(b, ",\"nodes\":[");
   for (const origin *o = n->origins; o; o = o->next) {
     buffer_json_string(b, o->name);
@@ -66,11 +69,29 @@ static void put_layer(buffer *b, const program_layer *l) {
   }
   put_text(b, "],", "kernel", kernel_name(l));
   put_text(b, ",", "tactic", l->layer.tactic.name);
-  bool fell_back = l->role == ROLE_KERNEL && l->layer.kernel == &reference_kernel;
+  bool fell_back = l->role == ROLE_DYNAMIC
+                       ? !n->body_count
+                       : l->role == ROLE_KERNEL && l->layer.kernel == &reference_kernel;
   buffer_printf(b, ",\"fallback\":%s", fell_back ? "true" : "false");
   ingot_tensor result = tensor_info_of("", &n->out[0]->fact.type);
   put_shape(b, "shape", &result);
   buffer_printf(b, "}");
+}
+
+// A body's layers follow the node that runs it.
+static void put_layers(buffer *b, const program *p, const node *within) {
+  for (const program_layer *l = p->layers; l < p->layers + p->layer_count; l++) {
+    buffer_printf(b, "%s", l > p->layers || within ? "," : "");
+    put_layer(b, l, within);
+    for (int i = 0; i < l->layer.node->body_count; i++)
+      put_layers(b, &p->bodies[l->first_body + i], l->layer.node);
+  }
+}
+
+static size_t weight_bytes(const program *p) {
+  size_t bytes = p->weights.bytes + p->constant_bytes;
+  for (int i = 0; i < p->body_count; i++) bytes += weight_bytes(&p->bodies[i]);
+  return bytes;
 }
 
 // The plan for the prepared shapes; NULL if they do not settle one.
@@ -80,7 +101,7 @@ static ingot_status bind_prepared(const ingot_engine *e, arena *scratch, plan **
   PASS(engine_prepared_shapes(e, scratch, &shapes));
   if (!shapes || p->segment_count > 1 || p->segments[0].captures) return INGOT_OK;
   PASS(plan_create(p, shapes, bound));
-  ingot_status status = plan_bind(*bound, 0, NULL);
+  ingot_status status = plan_bind(*bound, 0, NULL, NULL);
   if (!status) return INGOT_OK;
   plan_free(*bound);
   *bound = NULL;
@@ -95,7 +116,7 @@ static ingot_status put_costs(buffer *b, const ingot_engine *e) {
   arena scratch = {0};
   plan *bound = NULL;
   ingot_status status = bind_prepared(e, &scratch, &bound);
-  buffer_printf(b, ",\"weight_bytes\":%zu", p->weights.bytes + p->constant_bytes);
+  buffer_printf(b, ",\"weight_bytes\":%zu", weight_bytes(p));
   if (bound) {
     const bound_segment *s = bound->segments;
     size_t bytes = s->arena_bytes + s->scratch_bytes * (size_t)p->device->threads +
@@ -117,7 +138,7 @@ ingot_status ingot_engine_describe(const ingot_engine *engine, char **json) {
   buffer b = {0};
   put_text(&b, "{", "format", engine->from_engine_file ? "ingot" : "onnx");
   put_text(&b, ",", "producer", engine->model.producer);
-  buffer_printf(&b, ",\"opset\":%d", engine->model.opset);
+  buffer_printf(&b, ",\"opset\":%d", engine->model.opsets.onnx);
   put_text(&b, ",\"device\":{", "name", p->device->backend->name);
   put_text(&b, ",", "processor", p->device->processor);
   put_text(&b, ",", "isa", p->device->isa);
@@ -129,10 +150,7 @@ ingot_status ingot_engine_describe(const ingot_engine *engine, char **json) {
   buffer_printf(&b, ",\"node_count\":%d", engine->model.node_count);
   put_rewrites(&b, engine->rewrites);
   buffer_printf(&b, ",\"layers\":[");
-  for (int i = 0; i < p->layer_count; i++) {
-    buffer_printf(&b, "%s", i ? "," : "");
-    put_layer(&b, &p->layers[i]);
-  }
+  put_layers(&b, p, NULL);
   buffer_printf(&b, "]");
   ingot_status status = put_costs(&b, engine);
   buffer_printf(&b, "}");

@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "graph/sequence.h"
 
 ingot_tensor tensor_info_of(const char *name, const tensor_type *type) {
-  ingot_tensor info = {name, type->dtype, type->rank == UNKNOWN_RANK ? INGOT_VARIABLE : type->rank};
+  bool has_rank = type->rank != UNKNOWN_RANK && !dtype_is_container(type->dtype);
+  ingot_tensor info = {name, type->dtype, has_rank ? type->rank : INGOT_VARIABLE};
   for (int axis = 0; axis < type->rank; axis++) {
     dim d = type->dims[axis];
     info.shape[axis] = dim_is_known(d) ? dim_value(d) : INGOT_VARIABLE;
@@ -17,6 +19,32 @@ ingot_tensor tensor_info_of(const char *name, const tensor_type *type) {
 void tensor_info_set_shape(ingot_tensor *info, const tensor *t) {
   info->rank = t->rank;
   memcpy(info->shape, t->shape, sizeof info->shape);
+}
+
+static void set_tensor(ingot_tensor *info, const tensor *t) {
+  tensor_info_set_shape(info, t);
+  info->data = t->data;
+  info->has_value = true;
+  // The caller's own strings are never NULL, so they are not written to.
+  for (int64_t i = 0, count = t->dtype == INGOT_STRING ? tensor_count(t) : 0; i < count; i++)
+    if (!((const char **)t->data)[i]) ((const char **)t->data)[i] = "";
+}
+
+ingot_status tensor_info_set_contents(ingot_tensor *info, const tensor *t, arena *heap) {
+  const sequence *list = dtype_is_container(t->dtype) ? sequence_in(t) : NULL;
+  if (!dtype_is_container(t->dtype)) set_tensor(info, t);
+  if (list && !(t->dtype & SEQUENCE_OF)) set_tensor(info, list->items);
+  if (!list || !(t->dtype & SEQUENCE_OF)) return INGOT_OK;
+  ingot_tensor *items = ARENA_NEW(heap, ingot_tensor, list->count);
+  NEED_MEMORY(items);
+  for (int64_t i = 0; i < list->count; i++) {
+    items[i] = (ingot_tensor){info->name, list->items[i].dtype};
+    set_tensor(&items[i], &list->items[i]);
+  }
+  info->items = items;
+  info->item_count = (size_t)list->count;
+  info->has_value = true;
+  return INGOT_OK;
 }
 
 bool tensor_info_is_fixed(const ingot_tensor *info) {
@@ -40,10 +68,19 @@ ingot_status tensor_info_find(const ingot_tensor *list, int count, const char *k
 }
 
 const char *ingot_tensor_name(const ingot_tensor *t) { return t->name; }
-ingot_dtype ingot_tensor_dtype(const ingot_tensor *t) { return t->dtype; }
+ingot_dtype ingot_tensor_dtype(const ingot_tensor *t) { return dtype_element(t->dtype); }
 int ingot_tensor_rank(const ingot_tensor *t) { return t->rank; }
 const int64_t *ingot_tensor_shape(const ingot_tensor *t) { return t->shape; }
 const void *ingot_tensor_data(const ingot_tensor *t) { return t->data; }
+
+bool ingot_tensor_is_sequence(const ingot_tensor *t) { return t->dtype & SEQUENCE_OF; }
+bool ingot_tensor_is_optional(const ingot_tensor *t) { return t->dtype & OPTIONAL_OF; }
+bool ingot_tensor_has_value(const ingot_tensor *t) { return t->has_value; }
+size_t ingot_tensor_item_count(const ingot_tensor *t) { return t->item_count; }
+
+const ingot_tensor *ingot_tensor_item(const ingot_tensor *t, size_t index) {
+  return index < t->item_count ? &t->items[index] : NULL;
+}
 
 const char *ingot_tensor_axis_name(const ingot_tensor *t, int axis) {
   return axis >= 0 && axis < t->rank ? t->axis_names[axis] : NULL;
@@ -51,6 +88,6 @@ const char *ingot_tensor_axis_name(const ingot_tensor *t, int axis) {
 
 size_t ingot_tensor_bytes(const ingot_tensor *t) {
   if (!tensor_info_is_fixed(t)) return 0;
-  tensor dense = tensor_dense(t->dtype, t->rank, t->shape, NULL);
+  tensor dense = tensor_dense(dtype_element(t->dtype), t->rank, t->shape, NULL);
   return tensor_bytes(&dense);
 }

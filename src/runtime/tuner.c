@@ -23,6 +23,9 @@ typedef struct {
   plan *trials[MAX_TACTICS];
   int trial_count, rounds;
   double *seconds;  // [round][trial][layer]
+  const progress *report;
+  double deadline;  // Of the run in progress.
+  bool looped_too_long;
 } tuner;
 
 static const tactic *trial_tactic(const program_layer *l, int trial) {
@@ -70,7 +73,7 @@ static ingot_status invent_inputs(tuner *t, const tensor *inputs) {
     NEED_MEMORY(input.data = t->workspace.bases[i] =
                     arena_alloc(&t->memory, tensor_bytes(&input), 1));
     bool is_float = dtype_in(input.dtype, FLOAT_TYPES);
-    for (int64_t j = 0, count = tensor_count(&input); j < count; j++)
+    for (int64_t j = 0, count = tensor_count(&input); j < count && input.dtype != INGOT_STRING; j++)
       tensor_set(&input, j, is_float ? (double)(j * 37 % 101) / 101 : 1);
   }
   return INGOT_OK;
@@ -81,13 +84,18 @@ static double *timings(const tuner *t, int round, int trial) {
          ((size_t)round * (size_t)t->trial_count + (size_t)trial) * (size_t)t->program->layer_count;
 }
 
+static ingot_status run_trial(tuner *t, int round, int trial) {
+  t->deadline = monotonic_seconds() + budget_seconds;
+  return workspace_run(&t->workspace, t->trials[trial], timings(t, round, trial));
+}
+
 static ingot_status time_trials(tuner *t, const progress *report) {
-  PASS(workspace_run(&t->workspace, t->trials[0], timings(t, MAX_ROUNDS, 0)));  // Warms up.
+  PASS(run_trial(t, MAX_ROUNDS, 0));  // Warms up.
   double start = monotonic_seconds();
   t->rounds = MAX_ROUNDS;
   for (int round = 0; round < t->rounds; round++) {
     for (int trial = 0; trial < t->trial_count; trial++) {
-      PASS(workspace_run(&t->workspace, t->trials[trial], timings(t, round, trial)));
+      PASS(run_trial(t, round, trial));
       if (round == 0 && trial == 0) {
         double affordable =
             budget_seconds / ((monotonic_seconds() - start) * t->trial_count + 1e-6);
@@ -164,6 +172,14 @@ static ingot_status choose_tactics(tuner *t) {
   return INGOT_OK;
 }
 
+// On made-up inputs a Loop may never end.
+static bool limit_looping(void *user, const char *stage, size_t done, size_t total) {
+  tuner *t = user;
+  t->looped_too_long = monotonic_seconds() > t->deadline;
+  const progress *outer = t->report;
+  return !t->looped_too_long && (!outer->report || outer->report(outer->user, stage, done, total));
+}
+
 static ingot_status run_tuner(tuner *t, const tensor *inputs, const progress *report, bool *tuned) {
   const program *p = t->program;
   layer *forms = ARENA_NEW(&t->memory, layer, (size_t)p->layer_count * MAX_FORMS);
@@ -172,6 +188,8 @@ static ingot_status run_tuner(tuner *t, const tensor *inputs, const progress *re
                 (size_t)(MAX_ROUNDS + 1) * (size_t)t->trial_count * (size_t)p->layer_count);
   NEED_MEMORY(forms && t->seconds);
   PASS(workspace_init(&t->workspace, p));
+  t->report = report;
+  t->workspace.state->progress = (progress){limit_looping, t};
   PASS(invent_inputs(t, inputs));
   PASS(pack_every_form(t, forms, report));
   for (int trial = 0; trial < t->trial_count; trial++) PASS(plan_trial(t, trial, forms, inputs));
@@ -179,7 +197,7 @@ static ingot_status run_tuner(tuner *t, const tensor *inputs, const progress *re
   ingot_status status = time_trials(t, report);
   *tuned = !status;
   if (!status) return choose_tactics(t);
-  if (ingot_status_code(status) == INGOT_CANCELLED ||
+  if ((ingot_status_code(status) == INGOT_CANCELLED && !t->looped_too_long) ||
       ingot_status_code(status) == INGOT_OUT_OF_MEMORY)
     return status;
   log_message(INGOT_LOG_WARNING, "not tuned, as a run on made-up inputs failed: %s",

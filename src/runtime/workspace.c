@@ -4,33 +4,55 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "runtime/control.h"
 
 static int slot_count(const program *p) { return arena_slot(p, p->segment_count); }
 
-ingot_status workspace_init(workspace *w, const program *p) {
-  *w = (workspace){p, calloc((size_t)slot_count(p), sizeof(char *)),
+static ingot_status init_within(workspace *w, const program *p, run_state *state) {
+  *w = (workspace){p,
+                   state,
+                   calloc((size_t)p->graph->input_count + 1, sizeof(tensor)),
+                   .bases = calloc((size_t)slot_count(p), sizeof(char *)),
                    calloc((size_t)slot_count(p), sizeof(block)),
-                   calloc((size_t)p->graph->sink->in_count, sizeof(output_buffer))};
-  pool_join(p->device->threads);
-  NEED_MEMORY(w->bases && w->blocks && w->outputs);
+                   calloc((size_t)p->graph->sink->in_count + 1, sizeof(output_buffer)),
+                   calloc((size_t)p->result_count + 1, sizeof(tensor)),
+                   calloc((size_t)p->body_count + 1, sizeof(workspace))};
+  NEED_MEMORY(state && w->inputs && w->bases && w->blocks && w->outputs && w->results && w->bodies);
+  for (int i = 0; i < p->body_count; i++) PASS(init_within(&w->bodies[i], &p->bodies[i], state));
   return INGOT_OK;
+}
+
+ingot_status workspace_init(workspace *w, const program *p) {
+  pool_join(p->device->threads);
+  return init_within(w, p, calloc(1, sizeof(run_state)));
 }
 
 void workspace_free(workspace *w) {
   if (!w->program) return;
-  pool_leave(w->program->device->threads);
+  if (!w->program->is_body) {
+    pool_leave(w->program->device->threads);
+    if (w->state) arena_free(&w->state->heap);
+    free(w->state);
+  }
+  plan_cache_free(&w->plans);
+  for (int i = 0; w->bodies && i < w->program->body_count; i++) workspace_free(&w->bodies[i]);
   for (int slot = 0; w->blocks && slot < slot_count(w->program); slot++)
     block_free(&w->blocks[slot]);
   block_free(&w->scratch);
+  block_free(&w->evaluation_scratch);
+  free(w->inputs);
   free(w->bases);
   free(w->blocks);
   free(w->outputs);
+  free(w->results);
+  free(w->bodies);
 }
 
 size_t workspace_bytes(const workspace *w) {
-  size_t bytes = w->scratch.size;
+  size_t bytes = w->scratch.size + w->evaluation_scratch.size + plan_cache_bytes(&w->plans);
   for (int slot = 0; slot < slot_count(w->program); slot++) bytes += w->blocks[slot].size;
-  return bytes;
+  for (int i = 0; i < w->program->body_count; i++) bytes += workspace_bytes(&w->bodies[i]);
+  return bytes + (w->program->is_body ? 0 : w->state->heap.bytes);
 }
 
 static ingot_status reserve_slot(workspace *w, int slot, size_t bytes) {
@@ -54,7 +76,7 @@ static ingot_status reserve_output(workspace *w, const plan *p, int index) {
 }
 
 static ingot_status prepare_segment(workspace *w, plan *p, int index) {
-  PASS(plan_bind(p, index, w->bases));
+  PASS(plan_bind(p, index, w->bases, w->results));
   const bound_segment *s = &p->segments[index];
   const node *sink = w->program->graph->sink;
   for (int i = 0; i < sink->in_count; i++)
@@ -66,34 +88,74 @@ static ingot_status prepare_segment(workspace *w, plan *p, int index) {
   return INGOT_OK;
 }
 
-static void log_step(const step *s, double seconds) {
+static void log_step(const workspace *w, const step_link *link, double seconds) {
+  const step *s = &link->step;
   const layer *l = &s->layer;
+  const tensor *out =
+      link->is_dynamic ? &w->results[w->program->layers[link->layer_index].first_result] : s->out;
   log_message(INGOT_LOG_DEBUG, "%9.1f us  %s %s  %s -> %s  " NODE_FORMAT, seconds * 1e6,
-              l->kernel->name, l->tactic.name, tensor_shape_text(s->in).text,
-              tensor_shape_text(s->out).text, NODE_ARGS(l->node));
+              l->node->body_count && link->is_dynamic ? "control" : l->kernel->name, l->tactic.name,
+              tensor_shape_text(l->node->in_count ? s->in : &(tensor){0}).text,
+              tensor_shape_text(out).text, NODE_ARGS(l->node));
+}
+
+static ingot_status run_dynamic(workspace *w, const step_link *link) {
+  const program_layer *l = &w->program->layers[link->layer_index];
+  const node *n = l->layer.node;
+  int slot = result_slot(w->program, l->first_result);
+  result_set r = {&w->results[l->first_result], &w->blocks[slot], &w->evaluation_scratch,
+                  &w->state->heap};
+  for (int i = 0; i < n->out_count; i++)
+    r.out[i] = (tensor){n->out[i] ? n->out[i]->fact.type.dtype : INGOT_DTYPE_UNDEFINED};
+  PASS(n->body_count ? run_control(n, &w->bodies[l->first_body], link->step.in, &r)
+                     : n->op->evaluate(n, link->step.in, &r));
+  for (int i = 0; i < n->out_count; i++) w->bases[slot + i] = r.out[i].data;
+  return INGOT_OK;
 }
 
 static ingot_status run_segment(workspace *w, const bound_segment *s, double *layer_seconds) {
-  run_env env = {&w->team, w->scratch.data, s->scratch_bytes};
+  run_env env = {&w->state->team, w->scratch.data, s->scratch_bytes};
   bool logged = !layer_seconds && log_enabled(INGOT_LOG_DEBUG), timed = layer_seconds || logged;
   for (const step_link *link = s->steps; link; link = link->next) {
     const layer *l = &link->step.layer;
+    PASS(check_cancelled(w->state));
     double start = timed ? monotonic_seconds() : 0;
-    TRY(l->kernel->run(&link->step, &env), NODE_FORMAT, NODE_ARGS(l->node));
-    if (logged) log_step(&link->step, monotonic_seconds() - start);
+    TRY(link->is_dynamic ? run_dynamic(w, link) : l->kernel->run(&link->step, &env), NODE_FORMAT,
+        NODE_ARGS(l->node));
+    if (logged) log_step(w, link, monotonic_seconds() - start);
     if (layer_seconds && link->layer_index >= 0)
       layer_seconds[link->layer_index] += monotonic_seconds() - start;
   }
   return INGOT_OK;
 }
 
-ingot_status workspace_run(workspace *w, plan *p, double *layer_seconds) {
-  ingot_status status = INGOT_OK;
-  team_gather(&w->team, w->program->device->threads);
-  for (int i = 0; i < w->program->segment_count && !status; i++) {
-    status = prepare_segment(w, p, i);
-    if (!status) status = run_segment(w, &p->segments[i], layer_seconds);
+static ingot_status run_segments(workspace *w, plan *p, double *layer_seconds) {
+  for (int i = 0; i < w->program->segment_count; i++) {
+    PASS(prepare_segment(w, p, i));
+    PASS(run_segment(w, &p->segments[i], layer_seconds));
   }
-  team_release(&w->team);
+  return INGOT_OK;
+}
+
+ingot_status workspace_run(workspace *w, plan *p, double *layer_seconds) {
+  run_state *state = w->state;
+  arena_free(&state->heap);
+  state->next_report = 0;
+  team_gather(&state->team, w->program->device->threads);
+  ingot_status status = run_segments(w, p, layer_seconds);
+  team_release(&state->team);
   return status;
+}
+
+ingot_status workspace_run_body(workspace *body, const plan **ran) {
+  for (int i = 0; i < body->program->graph->input_count; i++) body->bases[i] = body->inputs[i].data;
+  plan *p = plan_cache_find(&body->plans, body->inputs);
+  if (!p) PASS(plan_cache_add(&body->plans, body->program, body->inputs, &p));
+  *ran = p;
+  return run_segments(body, p, NULL);
+}
+
+tensor workspace_output(const workspace *w, const plan *p, int index) {
+  const tensor *t = plan_output(p, index);
+  return tensor_dense(t->dtype, t->rank, t->shape, w->bases[output_slot(w->program, index)]);
 }

@@ -1,20 +1,33 @@
 // The memory that plans run in, and the walk over their steps.
 #pragma once
 
-#include "runtime/plan.h"
+#include "runtime/plan_cache.h"
 
 typedef struct {
   void *data;  // The caller's; NULL to use the workspace's own.
   size_t capacity;
 } output_buffer;
 
+// What a run shares with the bodies that it enters.
 typedef struct {
+  team team;
+  arena heap;  // Strings and sequences.
+  atomic_bool cancelled;
+  progress progress;
+  double next_report;  // When `progress` is due.
+} run_state;
+
+typedef struct workspace {
   const program *program;
-  char **bases;   // By slot. The owner sets the inputs'.
+  run_state *state;
+  tensor *inputs;  // The owner sets them, and their bases.
+  plan_cache plans;
+  char **bases;   // By slot.
   block *blocks;  // By slot; the inputs' stay empty.
   output_buffer *outputs;
-  block scratch;
-  team team;
+  tensor *results;  // The outputs of dynamic layers.
+  struct workspace *bodies;
+  block scratch, evaluation_scratch;
 } workspace;
 
 // Always follow with workspace_free().
@@ -23,3 +36,7 @@ void workspace_free(workspace *w);
 size_t workspace_bytes(const workspace *w);
 // If `layer_seconds` is not NULL, each layer's time is added to it.
 ingot_status workspace_run(workspace *w, plan *p, double *layer_seconds);
+// Runs a body on its `inputs`, from within a run.
+ingot_status workspace_run_body(workspace *body, const plan **ran);
+// An output of the plan that ran last.
+tensor workspace_output(const workspace *w, const plan *p, int index);

@@ -4,8 +4,8 @@
 
 #include "graph/patch.h"
 #include "ops/arguments.h"
+#include "ops/network/resampling.h"
 #include "ops/ops.h"
-#include "ops/resampling.h"
 
 #define MAPPING "coordinate_transformation_mode"
 

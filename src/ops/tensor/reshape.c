@@ -56,13 +56,16 @@ static dim remaining_length(tensor_type x, const tensor_type *target, int open) 
 
 static ingot_status reshape_infer(const node *n, const fact *in, tensor_type *out) {
   const tensor_type *x = &in[0].type;
-  int_list shape;
-  PASS(list_of_input(n, in, 1, "shape", &shape));
-  if (shape.count == UNKNOWN_COUNT) return INGOT_OK;
-  PASS(check_result_rank(shape.count));
-  tensor_type target = {out->dtype, shape.count};
-  for (int axis = 0; axis < target.rank; axis++) target.dims[axis] = shape.at[axis];
+  tensor_type target = {out->dtype};
+  PASS(shape_of_input(n, in, 1, &target));
+  if (target.rank == UNKNOWN_RANK) return INGOT_OK;
   *out = target;
+  if (x->rank == UNKNOWN_RANK) {
+    for (int axis = 0; axis < out->rank; axis++)
+      if (!dim_is_known(out->dims[axis]) || dim_value(out->dims[axis]) < 1)
+        out->dims[axis] = node_unknown_length(n);
+    return INGOT_OK;
+  }
   bool allow_zero = attr_int(n, "allowzero", 0), has_zero = false;
   int open = 0, open_count = 0, minus_ones = 0;
   for (int axis = 0; axis < out->rank; axis++) {
@@ -98,8 +101,9 @@ const op op_reshape = {
     .max_inputs = 2,
     .attributes = "allowzero:i",
     .shape_inputs = INPUT_BIT(1),
+    .traits = OP_RESHAPES | OP_TAKES_ANY_RANK,
     .infer = reshape_infer,
-    RESHAPES,
+    VIEW_OF_FIRST_INPUT(reshape_view),
 };
 
 static ingot_status flatten_infer(const node *n, const fact *in, tensor_type *out) {
@@ -190,7 +194,13 @@ const op op_unsqueeze = {
 };
 
 const op op_identity = {
-    "Identity", .since = 1, .min_inputs = 1, .max_inputs = 1, .infer = infer_same_shape, RESHAPES,
+    "Identity",
+    .since = 1,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .traits = OP_RESHAPES | OP_TAKES_CONTAINERS,
+    .infer = infer_same_shape,
+    VIEW_OF_FIRST_INPUT(reshape_view),
 };
 
 static ingot_status dropout_import(node *n, int opset, patch *p) {

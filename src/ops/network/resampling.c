@@ -1,5 +1,5 @@
 // Resize's kernel: where each output place lies in the input, and what is found there.
-#include "ops/resampling.h"
+#include "ops/network/resampling.h"
 
 #include "ops/arguments.h"
 #include "ops/elements.h"
