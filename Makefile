@@ -4,6 +4,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BUILD_PACKAGES = build-essential cmake pkg-config libjpeg-dev libpng-dev libjson-c-dev
 PYTHON_PACKAGES = python3 python3-venv ca-certificates
+# The package is left in BUILD/python. Every environment can import it, whichever one built it.
+WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all help deps install demo test test-build sanitize lint format soak bench clean python-deps
@@ -40,16 +42,16 @@ demo: deps all .venv-demo/ready ## name what is in a photo with a trained ResNet
 	@.venv-demo/bin/python examples/demo/prepare.py build/demo
 	build/ingot run build/demo/resnet-50.onnx examples/demo/photo.jpg --labels build/demo/labels.txt
 
-test-build: deps
-	@scripts/install-packages.sh libcmocka-dev
-	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(CMAKE_ARGS)"
+test-build: deps .venv-test/ready
+	@scripts/install-packages.sh libcmocka-dev python3-dev git
+	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(WITH_PYTHON) $(CMAKE_ARGS)"
 
-test: test-build .venv-test/ready ## run the tests
+test: test-build ## run the tests
 	ctest --test-dir build --output-on-failure
 	.venv-test/bin/pytest
 
-sanitize: test-build .venv-test/ready ## run the tests under ASan and UBSan
-	cmake --preset sanitize
+sanitize: test-build ## run the tests under ASan and UBSan
+	cmake --preset sanitize $(WITH_PYTHON)
 	cmake --build build-sanitize --parallel $(JOBS)
 	ctest --test-dir build-sanitize --output-on-failure
 	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \

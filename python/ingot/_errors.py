@@ -1,0 +1,85 @@
+"""The exceptions. Each is an IngotError, and also the built-in one that a caller would expect."""
+
+import re
+
+
+class IngotError(Exception):
+    """The base of every exception that Ingot raises. The message names the cause and the fix."""
+
+
+class ArgumentError(IngotError, ValueError):
+    """An option or an argument is wrong."""
+
+
+class InputError(ArgumentError):
+    """The model cannot run on these inputs. The engine is still usable."""
+
+
+class InputNameError(InputError, KeyError):
+    """An input is missing, or the model has no input or output of that name."""
+
+    __str__ = InputError.__str__  # KeyError would put the message in quotes.
+
+
+class InputTypeError(InputError, TypeError):
+    """A value has the wrong element type, or is not a tensor."""
+
+
+class InputShapeError(InputError):
+    """A value has the wrong rank or size."""
+
+
+class ModelError(IngotError, ValueError):
+    """The file is damaged, or is not a model."""
+
+
+class UnsupportedError(IngotError, NotImplementedError):
+    """The request is valid, but this release or this machine cannot do it."""
+
+
+class FileError(IngotError, OSError):
+    """A file could not be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no such file."""
+
+
+class MissingPackageError(IngotError, ImportError):
+    """An optional package is needed, and is not installed."""
+
+
+class OutOfMemoryError(IngotError, MemoryError):
+    """There is not enough memory."""
+
+
+class CancelledError(IngotError):
+    """The run was ended by Engine.cancel()."""
+
+
+class ClosedError(IngotError, ValueError, RuntimeError):
+    """The engine was used after close()."""
+
+
+class ConversionError(IngotError, RuntimeError):
+    """A PyTorch model could not be exported, or the engine's results differ from PyTorch's."""
+
+
+_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)")
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    name = flag[1].replace("-", "_")
+    return "`shapes`" if name == "shape" else f"`{name}`"
+
+
+def in_python_terms(message: str) -> str:
+    """The library spells an option as the ingot program does; here it is a keyword argument."""
+    return _FLAG.sub(_as_keyword, message)
+
+
+def from_library(class_name: str, message: str) -> IngotError:
+    """The extension calls this for each failure."""
+    kind: type[IngotError] = globals()[class_name]
+    # A ModelError may quote another program's command line.
+    return kind(message if kind is ModelError else in_python_terms(message))

@@ -1,0 +1,29 @@
+#define IMPORTS_NUMPY
+#include "native.h"
+
+// _native.pyi describes these.
+static PyMethodDef functions[] = {
+    {"load", load_engine, METH_VARARGS},
+    {"clear_cache", clear_cache, METH_NOARGS},
+    {"set_log_handler", set_log_handler, METH_VARARGS},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ingot._native", .m_size = -1,
+                                 .m_methods = functions};
+
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
+  *type = (PyTypeObject *)PyType_FromSpec(spec);
+  return *type && PyModule_AddType(module, *type) == 0;
+}
+
+INGOT_API PyObject *PyInit__native(void);
+
+PyObject *PyInit__native(void) {
+  if (PyArray_ImportNumPyAPI() < 0) return NULL;
+  PyObject *module = PyModule_Create(&definition);
+  if (module && (!add_type(module, &engine_spec, &engine_type) ||
+                 PyModule_AddStringConstant(module, "version", ingot_version()) < 0))
+    Py_CLEAR(module);
+  return module;
+}

@@ -1,0 +1,111 @@
+// What the files of ingot._native share. It is a client of the public C API, and is built on
+// Python's limited API, so that one binary serves Python 3.10 and later.
+//
+// Every field below is guarded by the GIL, unless it is atomic. There is no lock of our own, so
+// fork() cannot leave one held.
+#pragma once
+
+#define Py_LIMITED_API 0x030A0000
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL ingot_numpy_api
+#ifndef IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "ingot.h"
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are passed as they are");
+
+#define WITHOUT_GIL(statement)                    \
+  do {                                            \
+    PyThreadState *thread_ = PyEval_SaveThread(); \
+    statement;                                    \
+    PyEval_RestoreThread(thread_);                \
+  } while (0)
+
+// Not Py_RETURN_NONE: newer headers leave out the reference that Python 3.10 and 3.11 need.
+static inline PyObject *none(void) { return Py_NewRef(Py_None); }
+
+// ---- messages.c --------------------------------------------------------------------------------
+
+// Text from a model or the library, which need not be valid UTF-8. NULL gives None.
+PyObject *text_object(const char *text);
+// Raises the class of this name in ingot._errors, and returns NULL. The format is Python's.
+PyObject *raise_error(const char *class_name, const char *format, ...);
+// Consumes a status, and returns whether all is well. If not, an exception is set: the one that a
+// callback left, else the one for the status, which for a wrong argument is `argument_error`.
+bool succeeded_as(ingot_status status, const char *argument_error);
+bool succeeded(ingot_status status);
+PyObject *set_log_handler(PyObject *module, PyObject *args);
+// An ingot_progress_fn that runs signal handlers, then calls `callable` unless it is NULL. An
+// exception is left set for succeeded().
+bool report_progress(void *callable, const char *stage, size_t done, size_t total);
+
+// ---- engine.c, contexts.c ----------------------------------------------------------------------
+
+// An input or an output.
+typedef struct {
+  const char *name;
+  PyObject *key;
+  ingot_dtype dtype;
+  bool is_sequence, is_optional;
+} port;
+
+typedef struct pooled_context {
+  struct pooled_context *next;
+  ingot_context *context;
+  bool busy, unwanted;
+  atomic_bool cancelled;
+  uint64_t shapes_hash;  // Of the last run's inputs.
+} pooled_context;
+
+typedef struct engine_object {
+  PyObject ob_base;
+  struct engine_object *next, **link;  // In the list of all engines.
+  ingot_engine *engine;
+  port *inputs, *outputs;
+  Py_ssize_t input_count, output_count;
+  pooled_context *contexts;
+  int users;  // Calls in progress. The last of them completes a close().
+  bool closed;
+} engine_object;
+
+extern PyType_Spec engine_spec;
+extern PyTypeObject *engine_type;
+PyObject *load_engine(PyObject *module, PyObject *args);
+// Frees an instance of one of our types, whose own fields were released.
+void free_object(PyObject *object);
+
+void engine_register(engine_object *e);
+// Frees the engine and its contexts whoever seems to use them: threads do not outlive a fork().
+void engine_unregister(engine_object *e);
+// Between these, the engine outlives a close(). Entering a closed engine raises.
+bool engine_enter(engine_object *e);
+void engine_leave(engine_object *e);
+// Enters the engine, and lends a context that no other thread has.
+pooled_context *context_borrow(engine_object *e);
+void context_return(engine_object *e, pooled_context *c);
+PyObject *engine_close(PyObject *self, PyObject *unused);
+PyObject *engine_cancel(PyObject *self, PyObject *unused);
+PyObject *engine_context_bytes(PyObject *self, PyObject *unused);
+PyObject *clear_cache(PyObject *module, PyObject *unused);
+
+// ---- arrays.c, run.c ---------------------------------------------------------------------------
+
+typedef enum { RAISED = -1, NEEDS_CONVERTING = 0, READY = 1 } readiness;
+
+// Whether `value` is an array of this type that the library can use where it lies.
+readiness array_readiness(PyObject *value, ingot_dtype dtype);
+// Gives a ready array's contents as the library takes them. What must outlive the run is appended
+// to the list `kept`.
+readiness array_contents(PyArrayObject *array, PyObject *kept, const void **data);
+// An uninitialised array of a tensor's type and shape.
+PyObject *array_like(const ingot_tensor *tensor);
+// A copy of an output: an array, a list of arrays, or None.
+PyObject *copy_output(const ingot_tensor *tensor);
+PyObject *engine_run(PyObject *self, PyObject *const *args, Py_ssize_t count);

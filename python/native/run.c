@@ -1,0 +1,171 @@
+// One run. Only values that the library can use as they are get through here; for any other, the
+// answer is None, and Python converts it or explains what is wrong with it.
+#include "native.h"
+
+typedef struct {
+  engine_object *engine;
+  pooled_context *lent;
+  PyObject *kept;     // A list of all that the inputs point into.
+  PyObject *outputs;  // A list with an array for each output that is written in place, else None.
+  uint64_t shapes_hash;
+} run;
+
+static void hash_shape(run *r, PyArrayObject *array) {
+  for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+    r->shapes_hash = (r->shapes_hash + (uint64_t)PyArray_DIM(array, axis)) * 0x9e3779b97f4a7c15U;
+}
+
+// `item` is the place in a sequence, or -1.
+static readiness set_tensor(run *r, const port *input, Py_ssize_t item, PyObject *value) {
+  PyArrayObject *array = (PyArrayObject *)value;
+  const void *data = NULL;
+  readiness state = array_readiness(value, input->dtype);
+  if (state == READY) state = array_contents(array, r->kept, &data);
+  if (state != READY) return state;
+  hash_shape(r, array);
+  ingot_context *context = r->lent->context;
+  int rank = PyArray_NDIM(array);
+  const int64_t *shape = PyArray_DIMS(array);
+  ingot_status status =
+      item < 0 ? ingot_context_set_input(context, input->name, input->dtype, rank, shape, data)
+               : ingot_context_set_input_item(context, input->name, (size_t)item, input->dtype,
+                                              rank, shape, data);
+  return succeeded_as(status, "InputShapeError") ? READY : RAISED;
+}
+
+static readiness set_sequence(run *r, const port *input, PyObject *value) {
+  if (!PyList_Check(value)) return NEEDS_CONVERTING;
+  PyObject *items = PyList_AsTuple(value);
+  if (!items) return RAISED;
+  Py_ssize_t count = PyTuple_Size(items);
+  ingot_status status =
+      ingot_context_set_input_sequence(r->lent->context, input->name, (size_t)count);
+  readiness state = succeeded(status) ? READY : RAISED;
+  for (Py_ssize_t i = 0; state == READY && i < count; i++)
+    state = set_tensor(r, input, i, PyTuple_GetItem(items, i));
+  Py_DECREF(items);
+  return state;
+}
+
+static readiness set_input(run *r, const port *input, PyObject *value) {
+  if (value != Py_None)
+    return input->is_sequence ? set_sequence(r, input, value) : set_tensor(r, input, -1, value);
+  if (!input->is_optional) return NEEDS_CONVERTING;
+  return succeeded(ingot_context_unset_input(r->lent->context, input->name)) ? READY : RAISED;
+}
+
+static readiness set_inputs(run *r, PyObject *given) {
+  const engine_object *e = r->engine;
+  bool by_name = PyDict_CheckExact(given);
+  if (!by_name && !PyTuple_CheckExact(given)) return NEEDS_CONVERTING;
+  if (PyObject_Size(given) != e->input_count) return NEEDS_CONVERTING;
+  readiness state = READY;
+  for (Py_ssize_t i = 0; state == READY && i < e->input_count; i++) {
+    PyObject *value =
+        by_name ? PyDict_GetItemWithError(given, e->inputs[i].key) : PyTuple_GetItem(given, i);
+    if (!value) return PyErr_Occurred() ? RAISED : NEEDS_CONVERTING;
+    Py_INCREF(value);
+    state = set_input(r, &e->inputs[i], value);
+    Py_DECREF(value);
+  }
+  return state;
+}
+
+// Planning for a new shape takes long enough to let other threads in; finding the last plan again
+// takes less than that would cost.
+static bool prepare(run *r) {
+  ingot_status status;
+  if (r->shapes_hash == r->lent->shapes_hash)
+    status = ingot_context_prepare(r->lent->context);
+  else
+    WITHOUT_GIL(status = ingot_context_prepare(r->lent->context));
+  r->lent->shapes_hash = r->shapes_hash;
+  return succeeded_as(status, "InputShapeError");
+}
+
+static bool can_write_in_place(const port *output, const ingot_tensor *planned) {
+  return !output->is_sequence && !output->is_optional && output->dtype != INGOT_STRING &&
+         ingot_tensor_bytes(planned) > 0;
+}
+
+static PyObject *check_buffer(const port *output, const ingot_tensor *planned, PyObject *buffer) {
+  readiness state = array_readiness(buffer, output->dtype);
+  PyArrayObject *array = (PyArrayObject *)buffer;
+  if (state == RAISED) return NULL;
+  if (state != READY || !PyArray_ISWRITEABLE(array)) return array_like(planned);
+  int rank = ingot_tensor_rank(planned);
+  if (PyArray_NDIM(array) == rank &&
+      PyArray_CompareLists(PyArray_DIMS(array), ingot_tensor_shape(planned), rank))
+    return Py_NewRef(buffer);
+  PyObject *wanted = PyArray_IntTupleFromIntp(rank, ingot_tensor_shape(planned));
+  PyObject *given = PyArray_IntTupleFromIntp(PyArray_NDIM(array), PyArray_DIMS(array));
+  if (wanted && given)
+    raise_error("InputShapeError", "output %R has shape %R, but its buffer in `out` has shape %R",
+                output->key, wanted, given);
+  Py_XDECREF(wanted);
+  Py_XDECREF(given);
+  return NULL;
+}
+
+static bool set_outputs(run *r, PyObject *buffers) {
+  for (Py_ssize_t i = 0; i < r->engine->output_count; i++) {
+    const port *output = &r->engine->outputs[i];
+    const ingot_tensor *planned = ingot_context_output(r->lent->context, (size_t)i);
+    bool in_place = can_write_in_place(output, planned);
+    PyObject *buffer = buffers ? PyTuple_GetItem(buffers, i) : Py_None;
+    if (!buffer) return false;
+    PyObject *array = in_place ? check_buffer(output, planned, buffer) : none();
+    if (!array || PyList_SetItem(r->outputs, i, array) < 0) return false;
+    if (output->is_sequence || output->is_optional || output->dtype == INGOT_STRING) continue;
+    if (!succeeded(ingot_context_set_output(r->lent->context, output->name,
+                                            in_place ? PyArray_DATA((PyArrayObject *)array) : NULL,
+                                            ingot_tensor_bytes(planned))))
+      return false;
+  }
+  return true;
+}
+
+static bool execute(run *r) {
+  ingot_status status;
+  WITHOUT_GIL(status = ingot_context_run(r->lent->context));
+  return succeeded_as(status, "InputError");
+}
+
+static PyObject *collect_outputs(run *r, bool by_name) {
+  const engine_object *e = r->engine;
+  PyObject *results = by_name ? PyDict_New() : PyTuple_New(e->output_count);
+  for (Py_ssize_t i = 0; results && i < e->output_count; i++) {
+    const ingot_tensor *computed = ingot_context_output(r->lent->context, (size_t)i);
+    PyObject *array = PyList_GetItem(r->outputs, i);
+    bool is_there =
+        array != Py_None && PyArray_DATA((PyArrayObject *)array) == ingot_tensor_data(computed);
+    PyObject *value = is_there ? Py_NewRef(array) : copy_output(computed);
+    if (!value || (by_name ? PyDict_SetItem(results, e->outputs[i].key, value)
+                           : PyTuple_SetItem(results, i, Py_NewRef(value))) < 0)
+      Py_CLEAR(results);
+    Py_XDECREF(value);
+  }
+  return results;
+}
+
+static PyObject *run_lent(run *r, PyObject *inputs, PyObject *buffers) {
+  readiness state = set_inputs(r, inputs);
+  if (state != READY) return state == RAISED ? NULL : none();
+  if (!prepare(r) || !set_outputs(r, buffers) || !execute(r)) return NULL;
+  return collect_outputs(r, PyDict_CheckExact(inputs));
+}
+
+PyObject *engine_run(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+  if (count < 1 || count > 2) return PyErr_Format(PyExc_TypeError, "run(inputs[, buffers])");
+  run r = {.engine = (engine_object *)self, .shapes_hash = 1};
+  r.lent = context_borrow(r.engine);
+  if (!r.lent) return NULL;
+  r.kept = PyList_New(0);
+  r.outputs = PyList_New(r.engine->output_count);
+  PyObject *results =
+      r.kept && r.outputs ? run_lent(&r, args[0], count == 2 ? args[1] : NULL) : NULL;
+  context_return(r.engine, r.lent);
+  Py_XDECREF(r.kept);
+  Py_XDECREF(r.outputs);
+  return results;
+}
