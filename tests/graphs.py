@@ -4,6 +4,7 @@ import os
 import struct
 from contextlib import nullcontext
 from functools import cache
+from itertools import count
 from unittest import mock
 
 import numpy as np
@@ -21,6 +22,7 @@ class Graph:
         self.random = np.random.default_rng(seed)
         self.opset, self.dtype = opset, dtype
         self.nodes, self.constants, self.inputs = [], [], {}
+        self.numbers = count()
 
     def input(self, *shape, dtype=None):
         name = f"x{len(self.inputs)}"
@@ -38,7 +40,7 @@ class Graph:
         return self.random.standard_normal(shape)
 
     def node(self, op, *operands, outputs=1, **attributes):
-        name = f"{op.lower()}{len(self.nodes)}"
+        name = f"{op.lower()}{next(self.numbers)}"
         inputs = [v if isinstance(v, str) else self.constant(v) for v in operands]
         results = [f"{name}_{i}" for i in range(outputs)]
         self.nodes.append(helper.make_node(op, inputs, results, name, **attributes))
@@ -48,6 +50,33 @@ class Graph:
         if not op[0].isupper():
             raise AttributeError(op)
         return lambda *operands, **attributes: self.node(op, *operands, **attributes)
+
+    def body(self, build, *inputs):
+        """A graph for If, Loop or Scan. Each input is a type, or a type and a shape."""
+        outer, self.nodes = self.nodes, []
+        types = [given if isinstance(given, tuple) else (given, None) for given in inputs]
+        infos = [
+            helper.make_tensor_value_info(
+                f"formal{next(self.numbers)}",
+                helper.np_dtype_to_tensor_dtype(np.dtype(dtype)),
+                shape,
+            )
+            for dtype, shape in types
+        ]
+        results = build(*(info.name for info in infos))
+        results = [results] if isinstance(results, str) else results
+        ends = [helper.make_empty_tensor_value_info(self.Identity(result)) for result in results]
+        graph, self.nodes = helper.make_graph(self.nodes, "body", infos, ends), outer
+        return graph
+
+    def branch(self, condition, then, otherwise, outputs=1):
+        branches = {"then_branch": self.body(then), "else_branch": self.body(otherwise)}
+        return self.If(condition, outputs=outputs, **branches)
+
+    def loop(self, trips, condition, carried, step, outputs=1):
+        """`step` takes the iteration, the condition and the carried values."""
+        body = self.body(step, (np.int64, ()), (bool, ()), *[self.dtype] * len(carried))
+        return self.Loop(trips, condition, *carried, outputs=outputs, body=body)
 
     def conv(self, x, channels, filters, kernel=(3, 3), group=1, bias=True, **attributes):
         """Keeps the picture's size unless padding is given, and keeps values near 1."""
@@ -132,6 +161,22 @@ def check(g, *outputs, feeds=None, tolerance=5e-5, everywhere=False, **options):
             engine.run({k: v + 1 if v.dtype.kind == "f" else v for k, v in feeds.items()})
             assert_close(engine.run(feeds), wanted, tolerance, f"({isa}, {threads} threads)")
     return engine.describe()
+
+
+def check_every_way(model, runs, folder, tolerance=5e-5):
+    """Compares each of `runs` without rewrites, with them, from an engine file and from an export,
+    which ONNX Runtime runs too. Gives the report."""
+    optimized, reference = load(model), oracle(model)
+    optimized.save(folder / "model.ingot")
+    optimized.export(folder / "export.onnx")
+    engines = [load(model, optimize=0), optimized, load(folder / "model.ingot")]
+    engines.append(load(folder / "export.onnx"))
+    exported = oracle(str(folder / "export.onnx"))
+    for feeds in runs:
+        wanted = reference(feeds)
+        for index, run in enumerate([*(engine.run for engine in engines), exported]):
+            assert_close(run(feeds), wanted, tolerance, f"(way {index})")
+    return optimized.describe()
 
 
 def kernels(report):

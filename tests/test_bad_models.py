@@ -228,7 +228,10 @@ def test_a_very_long_chain_in_reverse_order():
         (lambda m: m.graph.initializer[0].dims.append(2), "holds 12 bytes"),
         (lambda m: m.graph.initializer[0].dims.__setitem__(0, -3), "negative"),
         (lambda m: setattr(m.graph.initializer[0], "data_type", 6), "'c0' is int32"),
-        (lambda m: setattr(m.graph.input[0].type.tensor_type, "elem_type", 8), "input 'x0'.*lacks"),
+        (
+            lambda m: setattr(m.graph.input[0].type.tensor_type, "elem_type", 14),
+            "input 'x0'.*lacks",
+        ),
         (lambda m: setattr(m.opset_import[0], "version", 99), "opset 99"),
         (lambda m: setattr(m.opset_import[0], "domain", "org.example"), "which opset"),
         (lambda m: m.graph.node[0].attribute.append(helper.make_attribute("heat", 1)), "'heat'"),

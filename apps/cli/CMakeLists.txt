@@ -15,6 +15,7 @@ add_executable(
   bench_inputs.c
   command_bench.c
   command_build.c
+  command_export.c
   command_inspect.c
   command_run.c
   console.c

@@ -22,7 +22,7 @@ static outcome run_once(const arguments *args, array_job *job) {
   PASS(inputs_bind(&job->inputs, job->context));
   PASS(check(ingot_context_prepare(job->context)));
   double start = now_ms();
-  PASS(check(ingot_context_run(job->context)));
+  PASS(check(model_run(job->context)));
   double inference_ms = now_ms() - start;
   const char *directory = flag_value(args, "output-dir");
   PASS(outputs_save(args, job->context, directory, &job->outputs));

@@ -5,7 +5,7 @@
 #include "picture.h"
 
 static const command *const commands[] = {&build_command, &run_command, &bench_command,
-                                          &inspect_command};
+                                          &inspect_command, &export_command};
 
 static void print_overview(FILE *out) {
   fputs(

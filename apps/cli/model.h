@@ -16,3 +16,5 @@ typedef struct {
 outcome model_load(const arguments *args, load_plan plan, ingot_engine **engine);
 // The engine's report, for json_object_put().
 outcome model_report(const ingot_engine *engine, json_object **report);
+// Runs once. Ctrl-C ends the run with an error that says where it was.
+ingot_status model_run(ingot_context *context);

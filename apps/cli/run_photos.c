@@ -116,7 +116,7 @@ static outcome run_photo(photo_job *job, size_t index, picture *photo, json_obje
                                                 photo->height, (size_t)photo->width * 3, job->input,
                                                 ingot_vision_item_bytes(job->vision))));
   double begun = now_ms();
-  PASS(check_about(path, ingot_context_run(job->context)));
+  PASS(check_about(path, model_run(job->context)));
   double inference_ms = now_ms() - begun;
   PASS(check_about(path, ingot_vision_decode(job->vision, job->context, 0, photo->width,
                                              photo->height, job->results)));

@@ -43,11 +43,15 @@ static const kernel *const kernels[] = {&depthwise_kernel,
 
 const backend cpu_backend = {"cpu", open_cpu, lower_for_cpu, kernels, &copy_kernel};
 
+bool is_float32_of_any_rank(const node *n) {
+  if (!node_input(n, 0) || n->in[0]->fact.type.dtype != INGOT_FLOAT32) return false;
+  return n->out_count == 1 && n->out[0]->fact.type.dtype == INGOT_FLOAT32;
+}
+
 bool is_float32_node(const node *n) {
-  if (n->in[0]->fact.type.dtype != INGOT_FLOAT32) return false;
   for (int i = 0; i < n->in_count; i++)
     if (n->in[i] && input_rank(n, i) == UNKNOWN_RANK) return false;
-  return n->out_count == 1 && n->out[0]->fact.type.dtype == INGOT_FLOAT32;
+  return is_float32_of_any_rank(n);
 }
 
 typedef struct {

@@ -25,7 +25,9 @@ static inline int64_t l2_floats(const layer *l) {
   return processor_of(l)->l2_bytes / (int64_t)sizeof(float);
 }
 
-// Whether the first input and the result are float32, and the ranks of all the inputs are known.
+// Whether the first input and the result are float32...
+bool is_float32_of_any_rank(const node *n);
+// ...and the ranks of all the inputs are known.
 bool is_float32_node(const node *n);
 static inline int input_rank(const node *n, int index) { return n->in[index]->fact.type.rank; }
 

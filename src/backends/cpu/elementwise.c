@@ -64,7 +64,7 @@ static bool arithmetic_of(const node *n, map_kind *kind) {
 
 static bool elementwise_accepts(const node *n) {
   map_kind kind;
-  return is_float32_node(n) &&
+  return is_float32_of_any_rank(n) &&
          (arithmetic_of(n, &kind) || activation_of(n).kind != ACTIVATION_NONE);
 }
 

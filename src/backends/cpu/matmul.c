@@ -7,7 +7,7 @@
 static const tensor *weights_of(const node *n) { return &n->in[1]->constant->tensor; }
 
 static bool matmul_accepts(const node *n) {
-  return (n->op == &op_matmul || n->op == &op_fused_matmul) && is_float32_node(n) &&
+  return (n->op == &op_matmul || n->op == &op_fused_matmul) && is_float32_of_any_rank(n) &&
          n->in[1]->constant && input_rank(n, 1) == 2 && tensor_count(weights_of(n)) &&
          (!node_input(n, FUSED_BIAS) || n->in[FUSED_BIAS]->constant);
 }
