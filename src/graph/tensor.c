@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/half.h"
+#include "graph/minifloat.h"
 #include "graph/walk.h"
 
 tensor tensor_dense(ingot_dtype dtype, int rank, const int64_t *shape, const void *data) {
@@ -89,11 +90,16 @@ static int64_t read_integer(const tensor *t, int64_t at) {
     case INGOT_INT16: return ((const int16_t *)t->data)[at];
     case INGOT_UINT32: return ((const uint32_t *)t->data)[at];
     case INGOT_INT32: return ((const int32_t *)t->data)[at];
+    case INGOT_UINT4: return ((const uint8_t *)t->data)[at] & 15;
+    case INGOT_INT4: return ((((const uint8_t *)t->data)[at] & 15) ^ 8) - 8;
+    case INGOT_UINT2: return ((const uint8_t *)t->data)[at] & 3;
+    case INGOT_INT2: return ((((const uint8_t *)t->data)[at] & 3) ^ 2) - 2;
     default: return ((const int64_t *)t->data)[at];
   }
 }
 
 static void write_integer(const tensor *t, int64_t at, int64_t x) {
+  if (dtype_in(t->dtype, TINY_INTEGER_TYPES)) x &= (1 << dtype_bits(t->dtype)) - 1;
   switch (ingot_dtype_size(t->dtype)) {
     case 1: ((uint8_t *)t->data)[at] = t->dtype == INGOT_BOOL ? x != 0 : (uint8_t)x; break;
     case 2: ((uint16_t *)t->data)[at] = (uint16_t)x; break;
@@ -109,7 +115,10 @@ double tensor_get(const tensor *t, int64_t at) {
     case INGOT_FLOAT16: return half_to_float(((const uint16_t *)t->data)[at]);
     case INGOT_BFLOAT16: return bfloat_to_float(((const uint16_t *)t->data)[at]);
     case INGOT_UINT64: return (double)((const uint64_t *)t->data)[at];
-    default: return (double)read_integer(t, at);
+    default:
+      return dtype_in(t->dtype, TINY_FLOAT_TYPES)
+                 ? minifloat_decode(t->dtype, ((const uint8_t *)t->data)[at])
+                 : (double)read_integer(t, at);
   }
 }
 
@@ -120,17 +129,24 @@ void tensor_set(const tensor *t, int64_t at, double x) {
     case INGOT_FLOAT16: ((uint16_t *)t->data)[at] = half_from_float(round_to_odd(x)); break;
     case INGOT_BFLOAT16: ((uint16_t *)t->data)[at] = bfloat_from_float(round_to_odd(x)); break;
     case INGOT_BOOL: write_integer(t, at, x != 0); break;
-    default: write_integer(t, at, truncate_saturating(x, t->dtype));
+    default:
+      if (dtype_in(t->dtype, TINY_FLOAT_TYPES))
+        ((uint8_t *)t->data)[at] = minifloat_encode(t->dtype, x, true);
+      else  // ONNX's own cases expect 4- and 2-bit integers to wrap.
+        write_integer(t, at,
+                      truncate_saturating(
+                          x, dtype_in(t->dtype, TINY_INTEGER_TYPES) ? INGOT_INT64 : t->dtype));
   }
 }
 
 int64_t tensor_get_int(const tensor *t, int64_t at) {
-  if (dtype_in(t->dtype, FLOAT_TYPES)) return truncate_saturating(tensor_get(t, at), INGOT_INT64);
+  if (dtype_in(t->dtype, FLOAT_TYPES | TINY_FLOAT_TYPES))
+    return truncate_saturating(tensor_get(t, at), INGOT_INT64);
   return read_integer(t, at);
 }
 
 void tensor_set_int(const tensor *t, int64_t at, int64_t x) {
-  if (dtype_in(t->dtype, FLOAT_TYPES))
+  if (dtype_in(t->dtype, FLOAT_TYPES | TINY_FLOAT_TYPES))
     tensor_set(t, at, (double)x);
   else
     write_integer(t, at, x);
@@ -140,6 +156,8 @@ void tensor_load(const tensor *t, int64_t at, int64_t stride, int64_t count, dou
   const float *floats = t->data;
   if (t->dtype == INGOT_FLOAT32)
     for (int64_t i = 0; i < count; i++) to[i] = floats[at + i * stride];
+  else if (t->dtype == INGOT_INT32)  // The sums of quantised layers.
+    for (int64_t i = 0; i < count; i++) to[i] = ((const int32_t *)t->data)[at + i * stride];
   else
     for (int64_t i = 0; i < count; i++) to[i] = tensor_get(t, at + i * stride);
 }

@@ -69,7 +69,8 @@ tensor tensor_broadcast(const tensor *t, const tensor *like);
 void tensor_copy(const tensor *to, const tensor *from);
 
 // Element `at`, counted from `data`. A float stored as an integer is truncated and saturates, with
-// NaN as 0; an integer stored in a narrower one wraps; uint64 travels as its bits.
+// NaN as 0; an integer stored in a narrower one wraps; uint64 travels as its bits. Types of 8
+// bits or fewer are as in Cast: floats saturate, and 4- and 2-bit integers wrap.
 double tensor_get(const tensor *t, int64_t at);
 void tensor_set(const tensor *t, int64_t at, double x);
 int64_t tensor_get_int(const tensor *t, int64_t at);
