@@ -17,8 +17,16 @@ typedef struct {
 // For a node that has passed inference. Only shapes are read; `weights` is NULL for a pooling.
 window window_of(const node *n, const tensor *x, const tensor *weights, const tensor *y);
 
+// The same for ConvTranspose: tap t of input place i adds to output place
+// i * stride + t * dilation - pad_begin, if there is one. `pad_end` is what is cut from the far end
+// of that, and is negative where the output is longer; places that no tap reaches hold the bias.
+// The weights are [input channels, filters / group, kernel...].
+window transposed_window_of(const node *n, const tensor *x, const tensor *weights, const tensor *y);
+
 // The attributes that describe a window, for an operator's row.
 #define WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I"
+#define WINDOW_NOTES \
+  "One to three spatial axes. Kernel lengths, strides, dilations and pads up to 2^24."
 // No kernel length, stride, dilation or declared pad is larger.
 #define MAX_WINDOW_STEP ((int64_t)1 << 24)
 
@@ -26,6 +34,13 @@ window window_of(const node *n, const tensor *x, const tensor *weights, const te
 // lengths.
 ingot_status window_infer(const node *n, const tensor_type *x, const tensor_type *weights,
                           tensor_type *y);
+ingot_status transposed_window_infer(const node *n, const tensor_type *x,
+                                     const tensor_type *weights, tensor_type *y);
+// An `import` hook: states the ranks of the input and the weights, if the other or the kernel
+// tells.
+ingot_status window_import(node *n, int opset, patch *p);
+// For a transposed window in 3-D: adds `factor` times each input place to where `tap` sends it.
+void window_spread_tap(const window *w, int64_t tap, double factor, const double *from, double *to);
 // The same window with axes of length 1 put in front, so that it has three.
 window window_in_3d(const window *w);
 // Where the window of output place `index`, counted row-major, starts along each axis.

@@ -1,5 +1,5 @@
 // Convolution over one to three spatial axes.
-#include "ops/arguments.h"
+#include "ops/network/layer.h"
 #include "ops/ops.h"
 #include "ops/window.h"
 
@@ -94,8 +94,6 @@ static ingot_status conv_reference(const node *n, const tensor *in, tensor *out)
   return INGOT_OK;
 }
 
-static bool conv_mixes_axis(const node *n, int axis) { return axis >= 1; }
-
 static double conv_flops(const node *n, const tensor *in, const tensor *out) {
   return 2 * (double)tensor_count(out) * (double)tensor_span(&in[1], 1, in[1].rank);
 }
@@ -103,13 +101,15 @@ static double conv_flops(const node *n, const tensor *in, const tensor *out) {
 const op op_conv = {
     "Conv",
     .since = 1,
+    .notes = WINDOW_NOTES,
     .min_inputs = 2,
     .max_inputs = 3,
     .attributes = WINDOW_ATTRIBUTES " group:i",
     .types = FLOAT_TYPES,
     .same_type_inputs = ALL_INPUTS,
+    .import = window_import,
     .infer = conv_infer,
     .reference = conv_reference,
-    .mixes_axis = conv_mixes_axis,
+    .mixes_axis = mixes_all_but_batch,
     .flops = conv_flops,
 };

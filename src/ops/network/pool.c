@@ -82,9 +82,12 @@ static ingot_status pool_reference(const node *n, const tensor *in, tensor *out)
 
 static bool pool_mixes_axis(const node *n, int axis) { return axis >= 2; }
 
-#define POOLS                                                                         \
-  .min_inputs = 1, .max_inputs = 1, .infer = pool_infer, .reference = pool_reference, \
-  .mixes_axis = pool_mixes_axis
+#define POOLS                                                                     \
+  .notes = WINDOW_NOTES                                                           \
+      " Pads are smaller than the window. With `ceil_mode`, no window starts in " \
+      "the padding, in any opset.",                                               \
+  .min_inputs = 1, .max_inputs = 1, .import = window_import, .infer = pool_infer, \
+  .reference = pool_reference, .mixes_axis = pool_mixes_axis
 
 const op op_max_pool = {
     "MaxPool",
