@@ -14,7 +14,7 @@
 #include "ops/ops.def"
 #undef OP
 
-extern const op op_fused_conv, op_fused_matmul, op_fused_attention, op_silu;
+extern const op op_fused_conv, op_fused_matmul, op_fused_attention, op_overlap_add, op_silu;
 
 // An operator that a file may use, or NULL. The domain is "" for ONNX's own.
 const op *op_find(const char *domain, const char *name);

@@ -8,3 +8,14 @@
 // sizes.
 void resize_nearest_sources(const node *n, const tensor *in, const tensor *y, int axis,
                             int64_t *sources);
+
+// The inputs that one output place blends, along one axis.
+typedef struct {
+  int count;
+  int64_t index[4];
+  float weight[4];
+} resize_taps;
+
+// The same for modes "linear" and "cubic" without `antialias`.
+void resize_filter_taps(const node *n, const tensor *in, const tensor *y, int axis,
+                        resize_taps *list);

@@ -1,5 +1,5 @@
-// Rules that make FusedAttention and Silu from the nodes that spell them out.
-#include "ops/ops.h"
+// Rules that make FusedAttention, OverlapAdd and Silu.
+#include "ops/emit.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -63,7 +63,28 @@ static bool recognise_attention(node *n, patch *p) {
   return true;
 }
 
+// A pointwise convolution works out every tap, so the arithmetic runs on a tuned kernel.
+static bool split_conv_transpose(node *n, patch *p) {
+  const tensor *w = n->in[1]->constant ? &n->in[1]->constant->tensor : NULL;
+  if (!w || !tensor_count(w) || !is_float32(n->out[0]) || rank_of(n->out[0]) == UNKNOWN_RANK)
+    return false;
+  int64_t groups = attr_int(n, "group", 1), depth = w->shape[0] / groups;
+  int64_t pointwise[] = {-1, depth, 1, 1, 1};
+  value *weights = EMIT(p, reshape, n->in[1], INTS(p, groups, depth, w->shape[1], -1));
+  weights = EMIT(p, reshape, TRANSPOSE(p, weights, 0, 3, 2, 1), patch_ints(p, pointwise, w->rank));
+  value *taps =
+      patch_node(p, &op_conv, VALUES(n->in[0], weights), ATTRS(INT_ATTR("group", groups)));
+  value *filters = INTS(p, groups * w->shape[1]);
+  value *bias = node_input(n, 2) ? EMIT(p, reshape, n->in[2], filters)
+                                 : EMIT(p, expand, patch_scalar(p, INGOT_FLOAT32, 0), filters);
+  patch_replace(p, n->out[0],
+                patch_node_like(p, &op_overlap_add, n, VALUES(taps, bias),
+                                ATTRS(INTS_ATTR("kernel_shape", w->shape + 2, w->rank - 2))));
+  return true;
+}
+
 const rule composite_rules[] = {
+    RULE(&op_conv_transpose, split_conv_transpose, "transposed convolutions split in two"),
     RULE(&op_mul, recognise_silu, "SiLUs recognised"),
     RULE(&op_matmul, recognise_attention, "attention blocks recognised"),
     {0},

@@ -8,6 +8,13 @@ static double mapped(const map_args *m, double a, double b) {
     case MAP_MUL: return a * b;
     case MAP_DIV: return a / b;
     case MAP_PRELU: return a < 0 ? a * b : a;
+    case MAP_MAX: return isnan(a + b) ? NAN : fmax(a, b);
+    case MAP_MIN: return isnan(a + b) ? NAN : fmin(a, b);
+    case MAP_NEG: return -a;
+    case MAP_ABS: return fabs(a);
+    case MAP_SQRT: return sqrt(a);
+    case MAP_RECIPROCAL: return 1 / a;
+    case MAP_EXP: return exp(a);
     default: return activation_reference(m->activation, a);
   }
 }
@@ -15,7 +22,7 @@ static double mapped(const map_args *m, double a, double b) {
 static int64_t random_step(void) { return random_bool() ? 1 : random_int(0, 2); }
 
 void check_map(const microkernels *mk) {
-  map_args m = {.kind = (map_kind)random_int(MAP_ACTIVATION, MAP_PRELU)};
+  map_args m = {.kind = (map_kind)random_int(MAP_ACTIVATION, MAP_KINDS - 1)};
   m.activation = random_activation();
   m.rows = random_int(1, 3);
   m.length = random_int(1, random_bool() ? 40 : 300);
@@ -35,7 +42,7 @@ void check_map(const microkernels *mk) {
       double wanted =
           mapped(&m, m.a[row * m.a_pitch + i * m.a_step], m.b[row * m.b_pitch + i * m.b_step]);
       check_close(m.out[row * m.out_pitch + i * m.out_step], wanted,
-                  fabs(wanted) + (m.kind == MAP_ACTIVATION));
+                  fabs(wanted) * (m.kind == MAP_EXP ? 2 : 1) + (m.kind == MAP_ACTIVATION));
     }
   }
   check_written(m.out, span, m.rows * m.length);
@@ -53,6 +60,31 @@ void check_activation_range(const microkernels *mk) {
     double wanted = activation_reference(a, in[i]);
     check_close(out[i], wanted, a.kind == ACTIVATION_TANH ? 3 * fabs(wanted) : fabs(wanted) + 1);
   }
+}
+
+void check_blend(const microkernels *mk) {
+  enum { MOST_TERMS = 9 };
+  const float *in[MOST_TERMS];
+  blend_args a = {(int)random_int(0, MOST_TERMS), random_bool(), random_int(1, 150), in};
+  a.weights = random_floats(MOST_TERMS);
+  for (int t = 0; t < a.terms; t++) in[t] = random_floats(a.length);
+  const float *before = random_floats(a.length);
+  a.out = marked_floats(a.length);
+  for (int64_t i = 0; a.accumulate && i < a.length; i++) a.out[i] = before[i];
+  mk->blend(&a);
+  for (int64_t i = 0; i < a.length; i++) {
+    double wanted = a.accumulate ? before[i] : 0;
+    for (int t = 0; t < a.terms; t++) wanted += (double)a.weights[t] * in[t][i];
+    check_close(a.out[i], wanted, a.terms);
+  }
+}
+
+void check_sum(const microkernels *mk) {
+  int64_t length = random_int(0, random_int(0, 20) ? 200 : 9000);
+  const float *in = random_floats(length);
+  double wanted = 0;
+  for (int64_t i = 0; i < length; i++) wanted += in[i];
+  check_close(mk->sum(in, length), wanted, 4 * sqrt((double)length));
 }
 
 void check_softmax(const microkernels *mk) {

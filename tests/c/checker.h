@@ -38,6 +38,8 @@ void check_depthwise(const microkernels *mk);
 void check_pool(const microkernels *mk);
 void check_map(const microkernels *mk);
 void check_activation_range(const microkernels *mk);
+void check_blend(const microkernels *mk);
+void check_sum(const microkernels *mk);
 void check_softmax(const microkernels *mk);
 void check_layer_norm(const microkernels *mk);
 void check_halves(const microkernels *mk);

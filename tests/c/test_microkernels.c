@@ -18,6 +18,8 @@ static const struct {
     {"pool", check_pool},
     {"map", check_map},
     {"activations", check_activation_range},
+    {"blend", check_blend},
+    {"sum", check_sum},
     {"softmax", check_softmax},
     {"layer_norm", check_layer_norm},
     {"halves", check_halves},

@@ -10,8 +10,9 @@ typedef struct {
 } cpu_device;
 
 extern const kernel conv_kernel, depthwise_kernel, matmul_kernel, batched_matmul_kernel,
-    attention_kernel, pool_kernel, global_pool_kernel, resize_kernel, softmax_kernel,
-    layer_norm_kernel, elementwise_kernel, half_cast_kernel, copy_kernel;
+    attention_kernel, pool_kernel, global_pool_kernel, resize_kernel, interpolate_kernel,
+    overlap_kernel, roi_align_kernel, sum_kernel, softmax_kernel, layer_norm_kernel,
+    elementwise_kernel, half_cast_kernel, copy_kernel;
 
 static inline const processor *processor_of(const layer *l) {
   return &((const cpu_device *)l->device)->processor;
@@ -40,6 +41,9 @@ void run_rows(const step *s, const run_env *env, rows_fn *rows, int64_t count,
 // The same for tasks that the kernel has cut itself.
 typedef void step_task_fn(const step *s, int64_t task, void *scratch);
 void run_tasks(const step *s, const run_env *env, step_task_fn *task, int64_t count);
+
+// Resizing fills a table for each axis before anything else has checked for memory.
+ingot_status check_resized_lengths(const tensor *out);
 
 // Makes the first input, a fused residual and the result channels-last.
 void channels_last_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,

@@ -50,14 +50,21 @@ static bool is_square(const node *n) {
 
 // False if the node is no arithmetic that the microkernel has.
 static bool arithmetic_of(const node *n, map_kind *kind) {
-  static const op *const ops[] = {[MAP_ADD] = &op_add,
-                                  [MAP_SUB] = &op_sub,
-                                  [MAP_MUL] = &op_mul,
-                                  [MAP_DIV] = &op_div,
-                                  [MAP_PRELU] = &op_prelu};
-  const op *o = is_square(n) ? &op_mul : n->op == &op_sum && n->in_count == 2 ? &op_add : n->op;
-  for (*kind = MAP_ADD; *kind <= MAP_PRELU; ++*kind)
-    if (ops[*kind] == o) return true;
+  static const op *const ops[MAP_KINDS] = {[MAP_ADD] = &op_add,
+                                           [MAP_SUB] = &op_sub,
+                                           [MAP_MUL] = &op_mul,
+                                           [MAP_DIV] = &op_div,
+                                           [MAP_PRELU] = &op_prelu,
+                                           [MAP_MAX] = &op_max,
+                                           [MAP_MIN] = &op_min,
+                                           [MAP_NEG] = &op_neg,
+                                           [MAP_ABS] = &op_abs,
+                                           [MAP_SQRT] = &op_sqrt,
+                                           [MAP_RECIPROCAL] = &op_reciprocal,
+                                           [MAP_EXP] = &op_exp};
+  const op *o = is_square(n) ? &op_mul : n->op == &op_sum ? &op_add : n->op;
+  for (*kind = MAP_ADD; *kind < MAP_KINDS; ++*kind)
+    if (ops[*kind] == o && n->in_count == (*kind < MAP_NEG ? 2 : 1)) return true;
   *kind = MAP_ACTIVATION;
   return false;
 }
@@ -90,7 +97,8 @@ typedef struct {
 static ingot_status elementwise_bind(step *s, arena *memory) {
   map_params *p = s->params = ARENA_NEW(memory, map_params, 1);
   NEED_MEMORY(p);
-  p->second = arithmetic_of(s->layer.node, &p->kind) && !is_square(s->layer.node);
+  p->second =
+      arithmetic_of(s->layer.node, &p->kind) && p->kind < MAP_NEG && !is_square(s->layer.node);
   p->activation = activation_of(s->layer.node);
   p->walk = walk_over((const tensor *[]){s->out, s->in, &s->in[p->second]}, 3);
   return INGOT_OK;

@@ -17,12 +17,17 @@ static bool resize_accepts(const node *n) {
          !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
 }
 
-static ingot_status resize_bind(step *s, arena *memory) {
-  enum { MAX_LENGTH = 1 << 24 };  // The tables are filled before anything has checked for memory.
-  for (int axis = 0; axis < 4; axis++)
-    if (s->out->shape[axis] > MAX_LENGTH)
+ingot_status check_resized_lengths(const tensor *out) {
+  enum { MAX_LENGTH = 1 << 24 };
+  for (int axis = 0; axis < out->rank; axis++)
+    if (out->shape[axis] > MAX_LENGTH)
       return fail(INGOT_UNSUPPORTED, "its result %s has an axis longer than %d; check its scales",
-                  tensor_shape_text(s->out).text, MAX_LENGTH);
+                  tensor_shape_text(out).text, MAX_LENGTH);
+  return INGOT_OK;
+}
+
+static ingot_status resize_bind(step *s, arena *memory) {
+  PASS(check_resized_lengths(s->out));
   resize_params *p = s->params = ARENA_NEW(memory, resize_params, 1);
   NEED_MEMORY(p);
   p->keeps_channels = true;

@@ -107,8 +107,8 @@ static void resample(resampler *r, int axis, int64_t to, int64_t nearest, bool o
   }
 }
 
-ingot_status resize_reference(const node *n, const tensor *in, tensor *out) {
-  resampler r = {
+static resampler resampler_of(const node *n, const tensor *in, const tensor *out) {
+  return (resampler){
       .plan = resize_plan_of(n, in, out),
       .x = in,
       .roi = &in[RESIZE_ROI],
@@ -118,6 +118,30 @@ ingot_status resize_reference(const node *n, const tensor *in, tensor *out) {
       .cubic_a = attr_float(n, "cubic_coeff_a", -0.75F),
       .outside_value = attr_float(n, "extrapolation_value", 0),
   };
+}
+
+void resize_filter_taps(const node *n, const tensor *in, const tensor *y, int axis,
+                        resize_taps *list) {
+  resampler r = resampler_of(n, in, y);
+  int radius = r.plan.filter == LINEAR ? 1 : 2;
+  for (int64_t at = 0; at < y->shape[axis]; at++) {
+    resize_taps *taps = &list[at];
+    double place = source_place(&r, axis, at), total = 0;
+    taps->count = 0;
+    for (int64_t i = (int64_t)floor(place) - radius + 1, end = i + 2L * radius; i < end; i++) {
+      int64_t inside = clamp_i64(i, 0, in->shape[axis] - 1);
+      double weight = filter_weight(&r, (double)i - place);
+      if (weight == 0 || (r.exclude_outside && inside != i)) continue;
+      taps->index[taps->count] = inside;
+      taps->weight[taps->count++] = (float)weight;
+      total += weight;
+    }
+    for (int i = 0; i < taps->count; i++) taps->weight[i] = (float)(taps->weight[i] / total);
+  }
+}
+
+ingot_status resize_reference(const node *n, const tensor *in, tensor *out) {
+  resampler r = resampler_of(n, in, out);
   resample(&r, 0, 0, 0, false);
   return INGOT_OK;
 }

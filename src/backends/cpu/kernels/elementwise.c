@@ -51,6 +51,13 @@ INLINE vec combine(map_kind kind, vec a, vec b) {
     case MAP_SUB: return a - b;
     case MAP_MUL: return a * b;
     case MAP_DIV: return a / b;
+    case MAP_MAX: return vec_unless_nan(a, vec_max(a, b));
+    case MAP_MIN: return vec_unless_nan(a, vec_min(a, b));
+    case MAP_NEG: return -a;
+    case MAP_ABS: return vec_abs(a);
+    case MAP_SQRT: return vec_sqrt(a);
+    case MAP_RECIPROCAL: return 1.0F / a;
+    case MAP_EXP: return vec_exp(a);
     default: return vec_if_less(a, vec_zero(), a * b, a);
   }
 }
@@ -78,6 +85,7 @@ static void map_contiguous(const map_args *m) {
     case MAP_MUL: combine_rows(MAP_MUL, *m); break;
     case MAP_DIV: combine_rows(MAP_DIV, *m); break;
     case MAP_PRELU: combine_rows(MAP_PRELU, *m); break;
+    default: combine_rows(m->kind, *m); break;
     case MAP_ACTIVATION:
       for (int64_t row = 0; row < m->rows; row++)
         isa_activate(&m->activation, m->a + row * m->a_pitch, m->out + row * m->out_pitch,

@@ -94,7 +94,32 @@ typedef struct {
   float *out;
 } pool_args;
 
-typedef enum { MAP_ACTIVATION, MAP_ADD, MAP_SUB, MAP_MUL, MAP_DIV, MAP_PRELU } map_kind;
+// out = the sum over t < terms of weights[t] * in[t], added to what `out` holds if `accumulate`.
+typedef struct {
+  int terms;
+  bool accumulate;
+  int64_t length;
+  const float *const *in;
+  const float *weights;
+  float *out;
+} blend_args;
+
+typedef enum {
+  MAP_ACTIVATION,
+  MAP_ADD,
+  MAP_SUB,
+  MAP_MUL,
+  MAP_DIV,
+  MAP_PRELU,
+  MAP_MAX,  // These two pass NaN on.
+  MAP_MIN,
+  MAP_NEG,  // From here on, `b` is read but not used.
+  MAP_ABS,
+  MAP_SQRT,
+  MAP_RECIPROCAL,
+  MAP_EXP,
+  MAP_KINDS,
+} map_kind;
 
 // out = a (kind) b, or activation(a), on rows x length elements. Steps between elements are free,
 // but only 0 and 1 are fast.
@@ -132,6 +157,8 @@ typedef struct {
   void (*winograd_output)(const winograd_output_args *);
   void (*depthwise)(const depthwise_args *);
   void (*pool)(const pool_args *);
+  void (*blend)(const blend_args *);
+  float (*sum)(const float *in, int64_t length);
   void (*map)(const map_args *);
   void (*softmax)(const softmax_args *);
   void (*layer_norm)(const layer_norm_args *);

@@ -1,4 +1,4 @@
-// Pooling, softmax and layer normalisation.
+// Pooling, sums, softmax and layer normalisation.
 #include "backends/cpu/kernels/vec_math.h"
 
 // Independent sums at a time, to hide the latency of an addition.
@@ -39,6 +39,31 @@ void isa_pool(const pool_args *a) {
     pool_as(true, *a);
   else
     pool_as(false, *a);
+}
+
+INLINE void blend_stretch(int vectors, const blend_args *a, int64_t start, int64_t width) {
+  vec total[CHAINS];
+  UNROLL
+  for (int j = 0; j < vectors; j++)
+    total[j] =
+        a->accumulate ? vec_load_upto(a->out + start + (int64_t)j * LANES, width) : vec_zero();
+  for (int t = 0; t < a->terms; t++) {
+    vec weight = vec_set(a->weights[t]);
+    UNROLL
+    for (int j = 0; j < vectors; j++)
+      total[j] =
+          vec_fma(weight, vec_load_upto(a->in[t] + start + (int64_t)j * LANES, width), total[j]);
+  }
+  UNROLL
+  for (int j = 0; j < vectors; j++)
+    vec_store_upto(a->out + start + (int64_t)j * LANES, total[j], width);
+}
+
+void isa_blend(const blend_args *shared) {
+  const blend_args a = *shared;
+  int64_t i = 0;
+  for (; i + STRIDE <= a.length; i += STRIDE) blend_stretch(CHAINS, &a, i, LANES);
+  for (; i < a.length; i += LANES) blend_stretch(1, &a, i, a.length - i);
 }
 
 // `x` in the first `count` lanes, and `filler` in the rest.
@@ -85,7 +110,7 @@ void isa_softmax(const softmax_args *shared) {
   if (rest) vec_store_part(a.out + whole, last * share, (int)rest);
 }
 
-// The mean of (x - centre), or of its square.
+// The sum of (x - centre), or of its square.
 INLINE float moment(bool squared, const float *in, int64_t length, float centre) {
   vec sums[CHAINS] = {0};
   int64_t i = 0;
@@ -100,13 +125,22 @@ INLINE float moment(bool squared, const float *in, int64_t length, float centre)
     vec x = first_or(vec_load_upto(in + i, length - i) - centre, length - i, 0);
     sums[0] = squared ? vec_fma(x, x, sums[0]) : sums[0] + x;
   }
-  return vec_sum(sums[0] + sums[1] + (sums[2] + sums[3])) / (float)length;
+  return vec_sum(sums[0] + sums[1] + (sums[2] + sums[3]));
+}
+
+float isa_sum(const float *in, int64_t length) {
+  enum { STRETCH = 1 << 12 };  // A float's sum of more would lose its last digits.
+  double total = 0;
+  for (int64_t i = 0; i < length; i += STRETCH)
+    total += moment(false, in + i, min_i64(STRETCH, length - i), 0);
+  return (float)total;
 }
 
 void isa_layer_norm(const layer_norm_args *shared) {
   const layer_norm_args a = *shared;
-  float mean = moment(false, a.in, a.length, 0);
-  float inverse_deviation = 1 / sqrtf(moment(true, a.in, a.length, mean) + a.epsilon);
+  float mean = moment(false, a.in, a.length, 0) / (float)a.length;
+  float inverse_deviation =
+      1 / sqrtf(moment(true, a.in, a.length, mean) / (float)a.length + a.epsilon);
   for (int64_t i = 0; i < a.length; i += LANES) {
     int64_t count = a.length - i;
     vec x = (vec_load_upto(a.in + i, count) - mean) * inverse_deviation;

@@ -38,6 +38,8 @@
 #define isa_winograd_output ISA_NAME(winograd_output)
 #define isa_depthwise ISA_NAME(depthwise)
 #define isa_pool ISA_NAME(pool)
+#define isa_blend ISA_NAME(blend)
+#define isa_sum ISA_NAME(sum)
 #define isa_map ISA_NAME(map)
 #define isa_softmax ISA_NAME(softmax)
 #define isa_layer_norm ISA_NAME(layer_norm)
@@ -89,6 +91,8 @@ void isa_winograd_filter(const winograd_filter_args *a);
 void isa_winograd_output(const winograd_output_args *a);
 void isa_depthwise(const depthwise_args *a);
 void isa_pool(const pool_args *a);
+void isa_blend(const blend_args *a);
+float isa_sum(const float *in, int64_t length);
 void isa_map(const map_args *a);
 void isa_softmax(const softmax_args *a);
 void isa_layer_norm(const layer_norm_args *a);

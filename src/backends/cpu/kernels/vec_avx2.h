@@ -34,6 +34,7 @@ INLINE void vec_store_part(float *p, vec x, int count) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {

@@ -20,6 +20,7 @@ INLINE void vec_store_part(float *p, vec x, int count) {
   _mm512_mask_storeu_ps(p, first_lanes(count), x);
 }
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
 INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {

@@ -25,6 +25,17 @@ INLINE vec vec_exp_in_range(vec x) {
   return vec_fma(p, r, vec_set(1)) * (vec)((vec_bits)shifted << 23);
 }
 
+// For any x. Squaring reaches the largest and the subnormal results, at twice the error.
+INLINE vec vec_exp(vec x) {
+  vec root = vec_exp_in_range(vec_clamp(x * 0.5F, -60, 60));
+  return root * root;
+}
+
+// `result`, or NaN where `x` is.
+INLINE vec vec_unless_nan(vec x, vec result) {
+  return (vec)((vec_bits)result | (vec_bits)((vec_bits)vec_abs(x) > 0x7f800000U));
+}
+
 // x / (1 + exp(-gate))
 INLINE vec vec_gated(vec x, vec gate) {
   return x / (1.0F + vec_exp_in_range(vec_clamp(-gate, -88, 89)));

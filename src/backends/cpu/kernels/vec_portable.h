@@ -37,6 +37,11 @@ static inline void vec_store_part(float *p, vec x, int count) {
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 
+INLINE vec vec_sqrt(vec x) {
+  for (int i = 0; i < LANES; i++) x[i] = sqrtf(x[i]);
+  return x;
+}
+
 INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
   lane_mask less = a < b;
   return (vec)(((lane_mask)then & less) | ((lane_mask)otherwise & ~less));
