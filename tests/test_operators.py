@@ -457,7 +457,7 @@ MALFORMED = [
     refusal("'to' is missing", "Cast", X),
     refusal("lacks", "Cast", X, to=2**32 + 1),
     refusal("input 1 is missing", "CastLike", X),
-    refusal("training mode", "Dropout", X, np.float32(0.5), np.bool_(True)),
+    refusal("must be a scalar", "Dropout", X, floats(0.5, 0.5), np.bool_(True)),
     refusal(r"cannot be reshaped to \[5,-1\]", "Reshape", X, ints(5, -1)),
     refusal("cannot be reshaped", "Reshape", X, ints(2**32, 2**32, 24)),
     refusal("ambiguous", "Reshape", X, ints(-1, -1)),

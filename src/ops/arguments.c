@@ -1,7 +1,13 @@
 #include "ops/arguments.h"
 
+#include "graph/patch.h"
+
 double fact_real(const fact *f, int64_t index) {
   return tensor_get(&(tensor){.dtype = f->type.dtype, .data = (void *)f->data}, index);
+}
+
+dim length_of_scalar(const node *n, const fact *f) {
+  return fact_has_contents(f) ? fact_element(f, 0) : node_unknown_length(n);
 }
 
 int axis_attribute(const node *n, int64_t otherwise, int rank) {
@@ -137,3 +143,46 @@ ingot_status check_before_replacing(const node *n) {
   REQUIRE(n->out_count && n->out[0], "its output is missing");
   return INGOT_OK;
 }
+
+ingot_status check_before_expanding(const node *n) {
+  PASS(check_before_replacing(n));
+  int max_outputs = n->op->max_outputs ? n->op->max_outputs : 1;
+  REQUIRE(n->out_count <= max_outputs, "it has %d outputs, but gives at most %d", n->out_count,
+          max_outputs);
+  for (int i = 0; i < n->in_count; i++) {
+    REQUIRE(n->in[i] || n->op->max_inputs != ANY_NUMBER, "its input %d is missing", i);
+    if (!n->in[i]) continue;
+    ingot_dtype dtype = n->in[i]->fact.type.dtype, first = n->in[0]->fact.type.dtype;
+    if (dtype_is_container(dtype) || (i == 0 && !dtype_in(dtype, n->op->types)))
+      return fail(INGOT_UNSUPPORTED, "it does not take %s input", ingot_dtype_name(dtype));
+    REQUIRE(dtype == first || !(n->op->same_type_inputs & INPUT_BIT(i)),
+            "'%s' is %s, but '%s' is %s", n->in[0]->name, ingot_dtype_name(first), n->in[i]->name,
+            ingot_dtype_name(dtype));
+  }
+  return INGOT_OK;
+}
+
+void drop_old_attribute(patch *p, const char *name, int opset, int gone) {
+  if (opset >= gone && attr_find(p->anchor, name))
+    patch_fail(p,
+               fail(INGOT_INVALID_MODEL, "attribute '%s' exists only before opset %d", name, gone));
+  patch_drop_attribute(p, name);
+}
+
+ingot_status import_without_hints(node *n, int opset, patch *p) {
+  drop_old_attribute(p, "consumed_inputs", opset, 6);
+  return INGOT_OK;
+}
+
+ingot_dtype dtype_attribute(const node *n, const char *name, ingot_dtype otherwise) {
+  return attr_find(n, name) ? (ingot_dtype)clamp_i64(attr_int(n, name, 0), 0, SEQUENCE_OF - 1)
+                            : otherwise;
+}
+
+ingot_status check_result_dtype(const tensor_type *out, dtype_set allowed, const char *name) {
+  REQUIRE(dtype_in(out->dtype, allowed), "its result cannot be %s; set '%s' to another type",
+          ingot_dtype_name(out->dtype), name);
+  return INGOT_OK;
+}
+
+ingot_dtype result_is_index(const node *n, const fact *in, int output) { return INGOT_INT64; }

@@ -22,6 +22,8 @@ static inline bool is_float(ingot_dtype dtype) { return dtype_in(dtype, FLOAT_TY
 static inline fact fact_of_tensor(const tensor *t) { return (fact){type_of_tensor(t), t->data}; }
 // An element of a tensor whose `data` is known.
 double fact_real(const fact *f, int64_t index);
+// The one element of an integer tensor, or an unknown length if its contents are not known.
+dim length_of_scalar(const node *n, const fact *f);
 
 // ---- Axes
 
@@ -75,3 +77,17 @@ ingot_status infer_same_shape(const node *n, const fact *in, tensor_type *out);
 
 // For an `import` that replaces its node, which is therefore never checked against its row.
 ingot_status check_before_replacing(const node *n);
+// The same, and its inputs' types are checked too.
+ingot_status check_before_expanding(const node *n);
+// Removes an attribute that went in opset `gone`, and refuses it in a file of that opset or later.
+void drop_old_attribute(patch *p, const char *name, int opset, int gone);
+// An `import` hook that drops "consumed_inputs", a hint about memory from before opset 6.
+ingot_status import_without_hints(node *n, int opset, patch *p);
+
+// The element type that an attribute names, which may be none that exists.
+ingot_dtype dtype_attribute(const node *n, const char *name, ingot_dtype otherwise);
+// Refuses a result whose type attribute `name` chose badly.
+ingot_status check_result_dtype(const tensor_type *out, dtype_set allowed, const char *name);
+
+// A `result_dtype` hook.
+ingot_dtype result_is_index(const node *n, const fact *in, int output);

@@ -16,13 +16,39 @@ lane lane_at(const tensor *t, int axis, int64_t index) {
   return (lane){index / stride * stride * length + index % stride, stride, length};
 }
 
-// Attention masks are bool and are computed at every run, so that type has loops of its own.
-static void load_integers(const tensor *x, int64_t at, int64_t stride, int64_t count, int64_t *to) {
+// Masks and indices are computed at every run, so their types have loops of their own.
+void load_integers(const tensor *x, int64_t at, int64_t stride, int64_t count, int64_t *to) {
   const uint8_t *flags = x->data;
+  const int32_t *narrow = x->data;
+  const int64_t *wide = x->data;
   if (x->dtype == INGOT_BOOL)
     for (int64_t i = 0; i < count; i++) to[i] = flags[at + i * stride] != 0;
+  else if (x->dtype == INGOT_INT32)
+    for (int64_t i = 0; i < count; i++) to[i] = narrow[at + i * stride];
+  else if (x->dtype == INGOT_INT64)
+    for (int64_t i = 0; i < count; i++) to[i] = wide[at + i * stride];
   else
     for (int64_t i = 0; i < count; i++) to[i] = tensor_get_int(x, at + i * stride);
+}
+
+void load_order_keys(const tensor *x, int64_t at, int64_t stride, int64_t count, uint64_t *keys) {
+  const uint64_t sign = (uint64_t)1 << 63;
+  if (!dtype_in(x->dtype, FLOAT_TYPES)) {
+    load_integers(x, at, stride, count, (int64_t *)keys);
+    for (int64_t i = 0; x->dtype != INGOT_UINT64 && i < count; i++) keys[i] ^= sign;
+    return;
+  }
+  double reals[CHUNK];
+  for (int64_t done = 0; done < count; done += CHUNK) {
+    int64_t taken = min_i64(CHUNK, count - done);
+    tensor_load(x, at + done * stride, stride, taken, reals);
+    for (int64_t i = 0; i < taken; i++) {
+      double real = reals[i] + 0.0;  // Makes the two zeros one.
+      uint64_t bits;
+      memcpy(&bits, &real, sizeof bits);
+      keys[done + i] = isnan(real) ? UINT64_MAX : bits ^ (-(bits >> 63) | sign);
+    }
+  }
 }
 
 void chunk_load(const tensor *x, const tensor *like, int64_t first, int64_t count, bool integers,
@@ -47,6 +73,8 @@ void chunk_store(const tensor *y, int64_t first, int64_t count, bool integers, c
   if (y->dtype == INGOT_BOOL)
     for (int64_t i = 0; i < count; i++)
       flags[first + i] = integers ? from->integer[i] != 0 : from->real[i] != 0;
+  else if (integers && y->dtype == INGOT_INT64)
+    memcpy(element_address(y, first), from->integer, (size_t)count * sizeof(int64_t));
   else if (integers)
     for (int64_t i = 0; i < count; i++) tensor_set_int(y, first + i, from->integer[i]);
   else

@@ -23,6 +23,11 @@ static inline void copy_element(char *to, const char *from, int64_t size) {
 // Where place `index`, counted row-major over the first `axes` axes, lies in `t`.
 int64_t strided_offset(const tensor *t, int axes, int64_t index);
 
+// `count` elements that lie `stride` apart, as tensor_get_int() gives them.
+void load_integers(const tensor *x, int64_t at, int64_t stride, int64_t count, int64_t *to);
+// The same as keys that compare as the numbers do. All NaNs are equal, and above every number.
+void load_order_keys(const tensor *x, int64_t at, int64_t stride, int64_t count, uint64_t *keys);
+
 static inline bool has_output(const node *n, const tensor *out, int index) {
   return index < n->out_count && out[index].dtype != INGOT_DTYPE_UNDEFINED;
 }
@@ -30,6 +35,11 @@ static inline bool has_output(const node *n, const tensor *out, int index) {
 // ONNX's minimum and maximum pass NaN on.
 static inline double real_min(double a, double b) { return a < b || isnan(a) ? a : b; }
 static inline double real_max(double a, double b) { return a > b || isnan(a) ? a : b; }
+// log(exp(a) + exp(b)), without overflow.
+static inline double log_add_exp(double a, double b) {
+  double peak = real_max(a, b);
+  return isfinite(peak) ? peak + log1p(exp(-fabs(a - b))) : peak;
+}
 
 // For integers as tensor_get_int() gives them. Arithmetic wraps.
 static inline bool integer_less(int64_t a, int64_t b, ingot_dtype dtype) {

@@ -2,6 +2,7 @@
 
 #include "ops/arguments.h"
 #include "ops/elements.h"
+#include "ops/emit.h"
 
 ingot_status copy_views(const node *n, const tensor *in, tensor *out) {
   for (int i = 0; i < n->out_count; i++) {
@@ -14,4 +15,9 @@ ingot_status copy_views(const node *n, const tensor *in, tensor *out) {
     tensor_copy(&out[i], &view);
   }
   return INGOT_OK;
+}
+
+value *emit_reshape_to(patch *p, value *x, value_list lengths) {
+  return patch_node(p, &op_reshape, VALUES(x, emit_concat(p, lengths, 0)),
+                    ATTRS(INT_ATTR("allowzero", 1)));
 }

@@ -162,7 +162,8 @@ static value *scale_by(patch *p, value *x, float factor) {
 
 // From opset 29, A may have any rank. Spelling that out keeps Gemm a product of two matrices.
 static ingot_status gemm_import(node *n, int opset, patch *p) {
-  PASS(check_before_replacing(n));
+  PASS(check_before_expanding(n));
+  drop_old_attribute(p, "broadcast", opset, 7);
   value *a = n->in[0], *b = n->in[1], *c = node_input(n, 2);
   if (opset < 29 || a->fact.type.rank == 2 || b->fact.type.rank != 2) return INGOT_OK;
   if (a->fact.type.rank == UNKNOWN_RANK && transposes_a(n)) return INGOT_OK;
@@ -224,9 +225,10 @@ static double gemm_flops(const node *n, const tensor *in, const tensor *out) {
 const op op_gemm = {
     "Gemm",
     .since = 1,
+    .notes = "With integer matrices, `alpha` and `beta` must be whole numbers.",
     .min_inputs = 2,
     .max_inputs = 3,
-    .attributes = "alpha:f beta:f transA:i transB:i",
+    .attributes = "alpha:f beta:f transA:i transB:i broadcast:i",
     .types = WIDE_NUMBER_TYPES,
     .same_type_inputs = ALL_INPUTS,
     .import = gemm_import,

@@ -1,11 +1,10 @@
 // Operators that sum up axes: reductions, global pooling, ArgMax and ArgMin.
-#include "graph/patch.h"
 #include "graph/walk.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/ops.h"
+#include "ops/emit.h"
 
-typedef enum { SUM, MEAN, L2, PRODUCT, MAX, MIN } reduction;
+typedef enum { SUM, MEAN, L2, LOG_SUM, LOG_SUM_EXP, PRODUCT, MAX, MIN } reduction;
 
 static reduction reduction_of(const node *n) { return *(const reduction *)n->op->detail; }
 
@@ -20,6 +19,7 @@ static void reduce_shape(const node *n, const tensor_type *x, axis_set reduced, 
 static inline double fold_real(reduction kind, double total, double x) {
   switch (kind) {
     case L2: return total + x * x;
+    case LOG_SUM_EXP: return log_add_exp(total, x);
     case PRODUCT: return total * x;
     case MAX: return real_max(total, x);
     case MIN: return real_min(total, x);
@@ -36,17 +36,35 @@ static int64_t fold_integer(reduction kind, int64_t total, int64_t x, ingot_dtyp
   }
 }
 
+static double real_identity(reduction kind) {
+  if (kind == MAX || kind == LOG_SUM_EXP) return -INFINITY;
+  return kind == MIN ? INFINITY : (double)(kind == PRODUCT);
+}
+
+static double finish_real(reduction kind, double total, int64_t count) {
+  switch (kind) {
+    case MEAN: return total / (double)count;
+    case L2: return sqrt(total);
+    case LOG_SUM: return log(total);
+    default: return total;
+  }
+}
+
+static bool is_exact(reduction kind) {
+  return kind != L2 && kind != LOG_SUM && kind != LOG_SUM_EXP;
+}
+
 // These reduce the elements that `w` visits from `start`. The integer one needs at least one.
 static double reduce_reals(reduction kind, const tensor *x, int64_t start, const walk *w) {
   int64_t rows = walk_row_count(w), length = walk_row_length(w), stride = walk_row_stride(w, 0);
-  double total = kind == MAX ? -INFINITY : kind == MIN ? INFINITY : (double)(kind == PRODUCT);
+  double total = real_identity(kind);
   for (int64_t row = 0; row < rows; row++) {
     int64_t at[WALK_OPERANDS];
     walk_row_offsets(w, row, at);
     for (int64_t i = 0; i < length; i++)
       total = fold_real(kind, total, tensor_get(x, start + at[0] + i * stride));
   }
-  return kind == MEAN ? total / (double)(rows * length) : kind == L2 ? sqrt(total) : total;
+  return finish_real(kind, total, rows * length);
 }
 
 static int64_t reduce_integers(reduction kind, const tensor *x, int64_t start, const walk *w) {
@@ -66,7 +84,7 @@ static void reduce_axes(reduction kind, const tensor *x, axis_set reduced, const
   for (int axis = 0; axis < x->rank; axis++)
     (axis_in(axis, reduced) ? &kept : &group)->shape[axis] = 1;
   // An empty group gives the real identity, which saturates to the integer one.
-  bool empty = !tensor_count(&group), integers = !is_float(x->dtype) && kind != L2 && !empty;
+  bool empty = !tensor_count(&group), integers = !is_float(x->dtype) && is_exact(kind) && !empty;
   if (empty) group = tensor_dense(x->dtype, 1, (int64_t[]){0}, NULL);
   if (empty && x->dtype == INGOT_BOOL) kind = kind == MAX ? SUM : PRODUCT;
   walk w = walk_over((const tensor *[]){&group}, 1);
@@ -81,6 +99,16 @@ static void reduce_axes(reduction kind, const tensor *x, axis_set reduced, const
 
 static ingot_status reduce_import(node *n, int opset, patch *p) {
   patch_attribute_to_input(p, "axes", 1);
+  return INGOT_OK;
+}
+
+// ReduceL1 and ReduceSumSquare.
+static ingot_status sum_of_terms_import(node *n, int opset, patch *p) {
+  PASS(check_before_expanding(n));
+  PASS(reduce_import(n, opset, p));
+  value *x = n->in[0], *terms = n->op == &op_reduce_l1 ? EMIT(p, abs, x) : EMIT(p, mul, x, x);
+  patch_replace(p, n->out[0],
+                patch_node_like(p, &op_reduce_sum, n, VALUES(terms, node_input(n, 1)), NO_ATTRS));
   return INGOT_OK;
 }
 
@@ -123,18 +151,31 @@ static bool reduce_mixes_axis(const node *n, int axis) {
   return !count && !attr_int(n, "noop_with_empty_axes", 0);
 }
 
-#define REDUCES(kind, allowed)                                                                \
+#define TAKES_AXES(allowed)                                                                   \
   .min_inputs = 1, .max_inputs = 2, .attributes = "axes:I keepdims:i noop_with_empty_axes:i", \
-  .types = (allowed), .shape_inputs = INPUT_BIT(1), .import = reduce_import,                  \
-  .infer = reduce_infer, .reference = reduce_reference, .mixes_axis = reduce_mixes_axis,      \
-  .detail = (&(const reduction){kind})
+  .types = (allowed)
+#define REDUCES(kind, allowed)                                                \
+  TAKES_AXES(allowed), .shape_inputs = INPUT_BIT(1), .import = reduce_import, \
+                       .infer = reduce_infer, .reference = reduce_reference,  \
+                       .mixes_axis = reduce_mixes_axis, .detail = (&(const reduction){kind})
+#define ORDERED_TYPES (NUMBER_TYPES | DTYPE_BIT(INGOT_BOOL))
+#define INEXACT "Integers are computed in `float64`, then truncated and saturated."
+#define EXTREME "NaN is passed on."
 
 const op op_reduce_sum = {"ReduceSum", .since = 1, REDUCES(SUM, WIDE_NUMBER_TYPES)};
 const op op_reduce_mean = {"ReduceMean", .since = 1, REDUCES(MEAN, WIDE_NUMBER_TYPES)};
-const op op_reduce_l2 = {"ReduceL2", .since = 1, REDUCES(L2, WIDE_NUMBER_TYPES)};
+const op op_reduce_l2 = {"ReduceL2", .since = 1, REDUCES(L2, WIDE_NUMBER_TYPES), .notes = INEXACT};
 const op op_reduce_prod = {"ReduceProd", .since = 1, REDUCES(PRODUCT, WIDE_NUMBER_TYPES)};
-const op op_reduce_max = {"ReduceMax", .since = 1, REDUCES(MAX, ALL_TYPES)};
-const op op_reduce_min = {"ReduceMin", .since = 1, REDUCES(MIN, ALL_TYPES)};
+const op op_reduce_max = {"ReduceMax", .since = 1, REDUCES(MAX, ORDERED_TYPES), .notes = EXTREME};
+const op op_reduce_min = {"ReduceMin", .since = 1, REDUCES(MIN, ORDERED_TYPES), .notes = EXTREME};
+const op op_reduce_log_sum = {"ReduceLogSum", .since = 1, REDUCES(LOG_SUM, WIDE_NUMBER_TYPES),
+                              .notes = INEXACT};
+const op op_reduce_log_sum_exp = {"ReduceLogSumExp", .since = 1,
+                                  REDUCES(LOG_SUM_EXP, WIDE_NUMBER_TYPES), .notes = INEXACT};
+const op op_reduce_l1 = {"ReduceL1", .since = 1, TAKES_AXES(WIDE_NUMBER_TYPES),
+                         .import = sum_of_terms_import};
+const op op_reduce_sum_square = {"ReduceSumSquare", .since = 1, TAKES_AXES(WIDE_NUMBER_TYPES),
+                                 .import = sum_of_terms_import};
 
 static const axis_set spatial_axes = ~3U;
 
@@ -158,8 +199,6 @@ static bool global_pool_mixes_axis(const node *n, int axis) { return axis_in(axi
 
 const op op_global_average_pool = {"GlobalAveragePool", .since = 1, POOLS_GLOBALLY(MEAN)};
 const op op_global_max_pool = {"GlobalMaxPool", .since = 1, POOLS_GLOBALLY(MAX)};
-
-static ingot_dtype arg_dtype(const node *n, const fact *in, int output) { return INGOT_INT64; }
 
 static ingot_status arg_infer(const node *n, const fact *in, tensor_type *out) {
   const tensor_type *x = &in->type;
@@ -200,10 +239,11 @@ static bool arg_mixes_axis(const node *n, int axis) {
   return names_axis(n, attr_int(n, "axis", 0), axis);
 }
 
-#define FINDS(kind)                                                                        \
-  .min_inputs = 1, .max_inputs = 1, .attributes = "axis:i keepdims:i select_last_index:i", \
-  .types = NUMBER_TYPES, .result_dtype = arg_dtype, .infer = arg_infer,                    \
-  .reference = arg_reference, .mixes_axis = arg_mixes_axis, .detail = (&(const reduction){kind})
+#define FINDS(kind)                                                                           \
+  .min_inputs = 1, .max_inputs = 1, .attributes = "axis:i keepdims:i select_last_index:i",    \
+  .types = NUMBER_TYPES, .result_dtype = result_is_index, .notes = "NaN beats every number.", \
+  .infer = arg_infer, .reference = arg_reference, .mixes_axis = arg_mixes_axis,               \
+  .detail = (&(const reduction){kind})
 
 const op op_arg_max = {"ArgMax", .since = 1, FINDS(MAX)};
 const op op_arg_min = {"ArgMin", .since = 1, FINDS(MIN)};

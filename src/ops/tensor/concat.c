@@ -1,7 +1,13 @@
 // Concat and Tile: tensors laid side by side.
+#include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/ops.h"
+
+static ingot_status concat_import(node *n, int opset, patch *p) {
+  if (opset < 4) patch_set_attribute(p, INT_ATTR("axis", attr_int(n, "axis", 1)));
+  return INGOT_OK;
+}
 
 static ingot_status concat_infer(const node *n, const fact *in, tensor_type *out) {
   REQUIRE(attr_find(n, "axis"), "attribute 'axis' is missing");
@@ -35,7 +41,7 @@ static ingot_status concat_reference(const node *n, const tensor *in, tensor *ou
 
 const op op_concat = {
     "Concat",
-    .since = 4,
+    .since = 1,
     .min_inputs = 1,
     .max_inputs = ANY_NUMBER,
     .attributes = "axis:i",
@@ -43,6 +49,7 @@ const op op_concat = {
     .same_type_inputs = ALL_INPUTS,
     .moved_inputs = ALL_INPUTS,
     .traits = OP_JOINS,
+    .import = concat_import,
     .infer = concat_infer,
     .reference = concat_reference,
 };

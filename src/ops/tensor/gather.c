@@ -2,19 +2,24 @@
 #include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/ops.h"
-
-// Element `at` of the indices, as a place along `axis` of the data.
-static ingot_status read_index(const tensor *in, int64_t at, int axis, int64_t *place) {
-  int64_t index = tensor_get_int(&in[1], at), length = in->shape[axis];
-  if (index < -length || index >= length)
-    return fail(INGOT_INVALID_ARGUMENT, "index %" PRId64 " is outside axis %d of shape %s", index,
-                axis, tensor_shape_text(in).text);
-  *place = index < 0 ? index + length : index;
-  return INGOT_OK;
-}
+#include "ops/tensor/indices.h"
 
 static void append_axes(tensor_type *to, const tensor_type *from, int first, int end) {
   for (int axis = first; axis < end; axis++) to->dims[to->rank++] = from->dims[axis];
+}
+
+// Copies `count` rows of `length` elements, from those offsets in `x` to `to`.
+static void gather_rows(char *to, const tensor *x, const int64_t *offsets, int64_t count,
+                        int64_t length) {
+  int64_t size = (int64_t)ingot_dtype_size(x->dtype), bytes = size * length;
+  const char *from = x->data;
+  if (bytes == 4)  // A constant size turns memcpy into a move.
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * 4, from + offsets[i] * size, 4);
+  else if (bytes == 8)
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * 8, from + offsets[i] * size, 8);
+  else
+    for (int64_t i = 0; i < count; i++)
+      memcpy(to + i * bytes, from + offsets[i] * size, (size_t)bytes);
 }
 
 static bool gather_mixes_axis(const node *n, int axis) {
@@ -37,19 +42,23 @@ static ingot_status gather_infer(const node *n, const fact *in, tensor_type *out
 static ingot_status gather_reference(const node *n, const tensor *in, tensor *out) {
   int axis = axis_attribute(n, 0, in->rank);
   int64_t row = tensor_span(in, axis + 1, in->rank), count = tensor_count(&in[1]);
-  size_t bytes = (size_t)row * ingot_dtype_size(in->dtype);
-  char *to = out->data;
-  for (int64_t outer = 0, outers = tensor_span(in, 0, axis); outer < outers; outer++) {
-    for (int64_t i = 0; i < count; i++, to += bytes) {
-      int64_t place = 0;
-      PASS(read_index(in, i, axis, &place));
-      memcpy(to, element_address(in, (outer * in->shape[axis] + place) * row), bytes);
+  int64_t offsets[CHUNK];
+  for (int64_t first = 0; first < count; first += CHUNK) {
+    int64_t taken = min_i64(CHUNK, count - first);
+    PASS(load_places(in, axis, &in[1], first, 1, taken, offsets));
+    for (int64_t i = 0; i < taken; i++) offsets[i] *= row;
+    tensor part = *in;
+    for (int64_t outer = 0, outers = tensor_span(in, 0, axis); outer < outers; outer++) {
+      part.data = element_address(in, outer * in->shape[axis] * row);
+      gather_rows(element_address(out, (outer * count + first) * row), &part, offsets, taken, row);
     }
   }
   return INGOT_OK;
 }
 
-#define GATHERS .min_inputs = 2, .max_inputs = 2, .types = ALL_TYPES, .moved_inputs = INPUT_BIT(0)
+#define GATHERS                                                                  \
+  .notes = CHECKS_INDICES, .min_inputs = 2, .max_inputs = 2, .types = ALL_TYPES, \
+  .moved_inputs = INPUT_BIT(0)
 
 const op op_gather = {
     "Gather",
@@ -62,31 +71,17 @@ const op op_gather = {
 };
 
 static ingot_status gather_elements_infer(const node *n, const fact *in, tensor_type *out) {
-  const tensor_type *x = &in[0].type, *indices = &in[1].type;
-  PASS(check_dtype(&in[1], INDEX_TYPES, "indices"));
-  PASS(check_axis(attr_int(n, "axis", 0), x));
-  bool fits = indices->rank == x->rank;
-  for (int axis = 0; fits && axis < x->rank; axis++) {
-    dim wanted = indices->dims[axis], length = x->dims[axis];
-    fits = axis == axis_attribute(n, 0, x->rank) || !dim_is_known(wanted) ||
-           !dim_is_known(length) || dim_value(wanted) <= dim_value(length);
-  }
-  REQUIRE(fits, "indices of shape %s do not fit data of shape %s", SHAPE(indices), SHAPE(x));
+  PASS(check_element_indices(n, in));
   return infer_same_shape(n, &in[1], out);
 }
 
 static ingot_status gather_elements_reference(const node *n, const tensor *in, tensor *out) {
   int axis = axis_attribute(n, 0, in->rank);
-  int64_t size = (int64_t)ingot_dtype_size(in->dtype);
-  // The data at each place of the output, with the index along `axis` left at 0.
-  tensor origins = *out;
-  memcpy(origins.strides, in->strides, sizeof in->strides);
-  origins.strides[axis] = 0;
-  for (int64_t i = 0, count = tensor_count(out); i < count; i++) {
-    int64_t place = 0;
-    PASS(read_index(in, i, axis, &place));
-    int64_t from = strided_offset(&origins, origins.rank, i) + place * in->strides[axis];
-    copy_element(element_address(out, i), element_address(in, from), size);
+  int64_t offsets[CHUNK];
+  for (int64_t first = 0, total = tensor_count(out); first < total; first += CHUNK) {
+    int64_t count = min_i64(CHUNK, total - first);
+    PASS(element_offsets(in, axis, &in[1], first, count, offsets));
+    gather_rows(element_address(out, first), in, offsets, count, 1);
   }
   return INGOT_OK;
 }
@@ -127,15 +122,13 @@ static ingot_status gather_nd_reference(const node *n, const tensor *in, tensor 
   int depth = (int)indices->shape[last];
   int64_t row = tensor_span(in, batch_axes + depth, in->rank);
   int64_t rows_in_batch = tensor_span(indices, batch_axes, last);
-  size_t bytes = (size_t)row * ingot_dtype_size(in->dtype);
-  for (int64_t i = 0, count = tensor_span(indices, 0, last); i < count; i++) {
-    int64_t from = i / rows_in_batch;
-    for (int level = 0; level < depth; level++) {
-      int64_t place = 0;
-      PASS(read_index(in, i * depth + level, batch_axes + level, &place));
-      from = from * in->shape[batch_axes + level] + place;
-    }
-    memcpy(element_address(out, i * row), element_address(in, from * row), bytes);
+  int64_t batch_size = tensor_span(in, batch_axes, in->rank), offsets[CHUNK];
+  for (int64_t first = 0, total = tensor_span(indices, 0, last); first < total; first += CHUNK) {
+    int64_t count = min_i64(CHUNK, total - first);
+    PASS(tuple_offsets(in, batch_axes, indices, first, count, offsets));
+    for (int64_t i = 0; batch_axes && i < count; i++)
+      offsets[i] += (first + i) / rows_in_batch * batch_size;
+    gather_rows(element_address(out, first * row), in, offsets, count, row);
   }
   return INGOT_OK;
 }

@@ -2,11 +2,12 @@
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
+#include "ops/network/layer.h"
 #include "ops/ops.h"
 
 enum { PADS = 1, FILLER, AXES, PAD_INPUTS };
 
-typedef enum { CONSTANT, EDGE, REFLECT, WRAP, UNKNOWN_MODE } pad_mode;
+typedef enum { CONSTANT, EDGE, REFLECT, WRAP } pad_mode;
 
 // A negative amount crops. The other modes repeat only what cropping leaves.
 typedef struct {
@@ -15,17 +16,20 @@ typedef struct {
 } padding;
 
 static ingot_status pad_import(node *n, int opset, patch *p) {
+  REQUIRE(!attr_find(n, "value") || !node_input(n, 0) ||
+              dtype_in(n->in[0]->fact.type.dtype, NUMBER_TYPES),
+          "attribute 'value' can pad only numbers");
   patch_attribute_to_input(p, "pads", PADS);
   patch_attribute_to_input(p, "value", FILLER);
   return INGOT_OK;
 }
 
 static ingot_status plan_padding(const node *n, const fact *in, padding *plan) {
-  static const char *const modes[] = {"constant", "edge", "reflect", "wrap"};
-  const char *mode = attr_string(n, "mode", "constant");
+  static const char *const modes[] = {"constant", "edge", "reflect", "wrap", NULL};
+  int mode = choice_attribute(n, "mode", modes);
   *plan = (padding){CONSTANT};
-  while (plan->mode < UNKNOWN_MODE && strcmp(mode, modes[plan->mode]) != 0) plan->mode++;
-  REQUIRE(plan->mode != UNKNOWN_MODE, "there is no mode '%s'", mode);
+  REQUIRE(mode >= 0, "there is no mode '%s'", attr_string(n, "mode", ""));
+  plan->mode = (pad_mode)mode;
   int rank = in[0].type.rank;
   int_list pads, axes = list_counting(rank);
   PASS(list_of_input(n, in, PADS, "pads", &pads));
@@ -134,6 +138,7 @@ static bool pad_mixes_axis(const node *n, int axis) {
 const op op_pad = {
     "Pad",
     .since = 2,
+    .notes = "Negative pads crop first; the other modes repeat what is left.",
     .min_inputs = 2,
     .max_inputs = PAD_INPUTS,
     .attributes = "mode:s pads:I value:f",

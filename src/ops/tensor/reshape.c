@@ -94,14 +94,22 @@ static ingot_status reshape_infer(const node *n, const fact *in, tensor_type *ou
   return INGOT_OK;
 }
 
+static ingot_status reshape_import(node *n, int opset, patch *p) {
+  if (opset < 5) patch_attribute_to_input(p, "shape", 1);
+  drop_old_attribute(p, "shape", opset, 5);
+  drop_old_attribute(p, "consumed_inputs", opset, 5);
+  return INGOT_OK;
+}
+
 const op op_reshape = {
     "Reshape",
-    .since = 5,
+    .since = 1,
     .min_inputs = 2,
     .max_inputs = 2,
-    .attributes = "allowzero:i",
+    .attributes = "allowzero:i shape:I consumed_inputs:I",
     .shape_inputs = INPUT_BIT(1),
     .traits = OP_RESHAPES | OP_TAKES_ANY_RANK,
+    .import = reshape_import,
     .infer = reshape_infer,
     VIEW_OF_FIRST_INPUT(reshape_view),
 };
@@ -201,30 +209,4 @@ const op op_identity = {
     .traits = OP_RESHAPES | OP_TAKES_CONTAINERS,
     .infer = infer_same_shape,
     VIEW_OF_FIRST_INPUT(reshape_view),
-};
-
-static ingot_status dropout_import(node *n, int opset, patch *p) {
-  PASS(check_before_replacing(n));
-  value *x = n->in[0];
-  double training;
-  if (node_input(n, 2) && !(value_scalar(n->in[2], &training) && training == 0))
-    return fail(INGOT_UNSUPPORTED, "it may run in training mode; export the model for inference");
-  if (n->out_count > 1 && n->out[1]) {
-    value *kept = patch_scalar(p, opset < 10 ? x->fact.type.dtype : INGOT_BOOL, 1);
-    value *shape = patch_node(p, &op_shape, VALUES(x), NO_ATTRS);
-    patch_replace(p, n->out[1], patch_node(p, &op_expand, VALUES(kept, shape), NO_ATTRS));
-  }
-  patch_replace(p, n->out[0], patch_node(p, &op_identity, VALUES(x), NO_ATTRS));
-  return INGOT_OK;
-}
-
-const op op_dropout = {
-    "Dropout",
-    .since = 7,
-    .min_inputs = 1,
-    .max_inputs = 3,
-    .max_outputs = 2,
-    .attributes = "ratio:f seed:i",
-    .types = FLOAT_TYPES,
-    .import = dropout_import,
 };

@@ -4,16 +4,13 @@
 #include "ops/elementwise.h"
 #include "ops/ops.h"
 
-static ingot_dtype result_is_int64(const node *n, const fact *in, int output) {
-  return INGOT_INT64;
-}
-
 static int shape_bound(const node *n, const char *name, int otherwise, int rank) {
   return axis_from_front(clamp_i64(attr_int(n, name, otherwise), -rank, rank), rank);
 }
 
 static ingot_status shape_infer(const node *n, const fact *in, tensor_type *out) {
   int rank = in->type.rank;
+  if (rank == UNKNOWN_RANK) return set_unknown_lengths(n, 1, out);
   out->rank = 1;
   out->dims[0] =
       dim_of(max_i64(shape_bound(n, "end", rank, rank) - shape_bound(n, "start", 0, rank), 0));
@@ -32,9 +29,9 @@ static ingot_status shape_reference(const node *n, const tensor *in, tensor *out
   return INGOT_OK;
 }
 
-#define MEASURES                                                                       \
-  .min_inputs = 1, .max_inputs = 1, .types = ALL_TYPES, .traits = OP_READS_SHAPE_ONLY, \
-  .result_dtype = result_is_int64
+#define MEASURES                                        \
+  .min_inputs = 1, .max_inputs = 1, .types = ALL_TYPES, \
+  .traits = OP_READS_SHAPE_ONLY | OP_TAKES_ANY_RANK, .result_dtype = result_is_index
 
 const op op_shape = {
     "Shape",
@@ -53,7 +50,7 @@ static ingot_status size_infer(const node *n, const fact *in, tensor_type *out) 
 
 static bool size_track(const node *n, const fact *in, const tensor_type *out, dim *elements) {
   elements[0] = type_span(&in->type, 0, in->type.rank);
-  return true;
+  return in->type.rank != UNKNOWN_RANK;
 }
 
 static ingot_status size_reference(const node *n, const tensor *in, tensor *out) {
