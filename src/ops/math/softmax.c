@@ -1,4 +1,4 @@
-// Softmax and its logarithm.
+// Softmax, its logarithm, and Hardmax.
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
@@ -50,14 +50,29 @@ static ingot_status softmax_reference(const node *n, const tensor *in, tensor *o
   return INGOT_OK;
 }
 
+static ingot_status hardmax_reference(const node *n, const tensor *in, tensor *out) {
+  int axis = axis_attribute(n, -1, in->rank);
+  memset(out->data, 0, tensor_bytes(out));
+  for (int64_t index = 0, lanes = lane_count(in, axis); index < lanes; index++) {
+    lane l = lane_at(in, axis, index);
+    int64_t best = l.start;
+    for (int64_t i = 1; i < l.length && !isnan(tensor_get(in, best)); i++)
+      if (!(tensor_get(in, lane_place(l, i)) <= tensor_get(in, best))) best = lane_place(l, i);
+    tensor_set(out, best, 1);
+  }
+  return INGOT_OK;
+}
+
 static bool softmax_mixes_axis(const node *n, int axis) {
   return names_axis(n, attr_int(n, "axis", -1), axis);
 }
 
-#define SOFTMAX                                                                     \
-  .min_inputs = 1, .max_inputs = 1, .attributes = "axis:i", .types = FLOAT_TYPES,   \
-  .import = softmax_import, .infer = softmax_infer, .reference = softmax_reference, \
+#define ALONG_AXIS(kernel)                                                        \
+  .min_inputs = 1, .max_inputs = 1, .attributes = "axis:i", .types = FLOAT_TYPES, \
+  .import = softmax_import, .infer = softmax_infer, .reference = (kernel),        \
   .mixes_axis = softmax_mixes_axis
 
-const op op_softmax = {"Softmax", .since = 1, SOFTMAX};
-const op op_log_softmax = {"LogSoftmax", .since = 1, SOFTMAX};
+const op op_softmax = {"Softmax", .since = 1, ALONG_AXIS(softmax_reference)};
+const op op_log_softmax = {"LogSoftmax", .since = 1, ALONG_AXIS(softmax_reference)};
+const op op_hardmax = {"Hardmax", .since = 1, .notes = "NaN beats every number.",
+                       ALONG_AXIS(hardmax_reference)};

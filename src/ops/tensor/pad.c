@@ -1,4 +1,4 @@
-// Pad and Trilu: a tensor with its margins or corners filled.
+// Pad, CenterCropPad and Trilu: a tensor with its margins or corners filled.
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
@@ -149,6 +149,51 @@ const op op_pad = {
     .infer = pad_infer,
     .reference = pad_reference,
     .mixes_axis = pad_mixes_axis,
+};
+
+static ingot_status center_infer(const node *n, const fact *in, tensor_type *out) {
+  int_list lengths, axes = list_counting(in->type.rank);
+  axis_set named;
+  PASS(list_of_input(n, in, 1, "shape", &lengths));
+  if (attr_find(n, "axes")) PASS(list_of_attribute(n, "axes", &axes));
+  PASS(list_to_axes(&axes, in->type.rank, &named));
+  REQUIRE(lengths.count == UNKNOWN_COUNT || lengths.count == axes.count,
+          "'shape' has %d elements, but there are %d axes to fit", lengths.count, axes.count);
+  *out = in->type;
+  for (int i = 0; i < axes.count; i++)
+    out->dims[dim_value(axes.at[i])] = i < lengths.count ? lengths.at[i] : node_unknown_length(n);
+  return INGOT_OK;
+}
+
+// The middle of `t`, with no axis longer than in `other`.
+static tensor middle_of(const tensor *t, const tensor *other) {
+  tensor middle = *t;
+  for (int axis = 0; axis < t->rank; axis++) {
+    middle.shape[axis] = min_i64(t->shape[axis], other->shape[axis]);
+    middle.data =
+        element_address(&middle, (t->shape[axis] - middle.shape[axis]) / 2 * t->strides[axis]);
+  }
+  return middle;
+}
+
+static ingot_status center_reference(const node *n, const tensor *in, tensor *out) {
+  memset(out->data, 0, tensor_bytes(out));
+  if (!tensor_count(in)) return INGOT_OK;
+  tensor to = middle_of(out, in), from = middle_of(in, out);
+  tensor_copy(&to, &from);
+  return INGOT_OK;
+}
+
+const op op_center_crop_pad = {
+    "CenterCropPad",
+    .since = 18,
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attributes = "axes:I",
+    .types = ALL_TYPES,
+    .shape_inputs = INPUT_BIT(1),
+    .infer = center_infer,
+    .reference = center_reference,
 };
 
 static ingot_status trilu_infer(const node *n, const fact *in, tensor_type *out) {
