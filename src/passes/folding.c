@@ -1,4 +1,5 @@
 // Rules that compute at build time what no input can change.
+#include "ops/ops.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -6,6 +7,11 @@
 static const size_t max_growth = (size_t)64 << 20;
 
 static bool is_repeatable(const node *n) { return !(n->op->traits & OP_RANDOM) && !n->body_count; }
+
+// Weights grow by so much when they become floats, or a byte's codes get a byte each.
+static size_t natural_growth(const op *o) {
+  return o == &op_cast || o == &op_dequantize_linear || o == &op_unpack ? 4 : 2;
+}
 
 static bool fold_constants(node *n, patch *p) {
   if (!is_repeatable(n) || n->op->evaluate) return false;
@@ -20,8 +26,7 @@ static bool fold_constants(node *n, patch *p) {
     tensor result = type_tensor(type_of(n->out[i]), NULL);
     written += tensor_bytes(&result);
   }
-  // Widening 16-bit weights doubles them.
-  if (written > 2 * read + max_growth) return false;
+  if (written > natural_growth(n->op) * read + max_growth) return false;
   constant **made = ARENA_NEW(n->graph->arena, constant *, n->out_count);
   patch_fail(p, made ? constant_fold(n->graph->arena, n, made) : fail_out_of_memory());
   for (int i = 0; made && i < n->out_count && !p->status; i++)
