@@ -8,7 +8,7 @@ PYTHON_PACKAGES = python3 python3-venv ca-certificates
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all help deps install demo test test-build sanitize lint format soak bench clean python-deps
+.PHONY: all help deps install demo test test-models test-build sanitize lint format soak bench clean python-deps
 .NOTPARALLEL:
 
 all: ## build/ingot and libingot
@@ -16,7 +16,7 @@ all: ## build/ingot and libingot
 	@cmake --build build --parallel $(JOBS)
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
 
 deps: ## install the compiler and the libraries (Debian, Ubuntu)
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
@@ -50,13 +50,16 @@ test: test-build ## run the tests
 	ctest --test-dir build --output-on-failure
 	.venv-test/bin/pytest
 
+test-models: test-build .venv-bench/ready ## test the larger real models (installs PyTorch)
+	.venv-bench/bin/pytest -m models
+
 sanitize: test-build ## run the tests under ASan and UBSan
 	cmake --preset sanitize $(WITH_PYTHON)
 	cmake --build build-sanitize --parallel $(JOBS)
 	ctest --test-dir build-sanitize --output-on-failure
 	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
-	  .venv-test/bin/pytest -m "not soak and not installs"
+	  .venv-test/bin/pytest -m "not soak and not models and not installs"
 
 lint: test-build .venv-lint/ready ## check formatting, clang-tidy, ruff and mypy
 	@scripts/install-packages.sh clang-format clang-tidy git
@@ -73,7 +76,7 @@ format: .venv-lint/ready ## format all code
 soak: test-build .venv-bench/ready ## run the long tests (installs PyTorch)
 	.venv-bench/bin/pytest -m soak
 
-bench: deps all .venv-bench/ready ## time eight models beside the peers; options go in ARGS
+bench: deps all .venv-bench/ready ## time models beside the peers; options go in ARGS
 	.venv-bench/bin/python bench/run.py $(ARGS)
 
 clean: ## remove the builds and the Python environments

@@ -3,7 +3,7 @@
 import argparse
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from libingot import BUILD_DIR
@@ -21,14 +21,14 @@ MODELS = (
 MODELS_DIR = BUILD_DIR / "models"
 
 
-def add_models_option(parser: argparse.ArgumentParser) -> None:
+def add_models_option(parser: argparse.ArgumentParser, known: Sequence[str] = MODELS) -> None:
     def names(text: str) -> list[str]:
         for name in text.split(","):
-            if name not in MODELS:
+            if name not in known:
                 raise argparse.ArgumentTypeError(f"no model '{name}'; choose from {everything}")
         return text.split(",")
 
-    everything = ",".join(MODELS)
+    everything = ",".join(known)
     parser.add_argument(
         "--models", type=names, default=everything, metavar="A,B", help="default: %(default)s"
     )

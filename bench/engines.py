@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
+Run = Callable[[Arrays], Arrays]
 
 INGOT, ONNX_RUNTIME, OPENVINO = "Ingot", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)
@@ -25,6 +25,7 @@ class Setup:
     model: Path  # The ONNX file.
     threads: int
     isa: str | None = None  # A cap on Ingot's instruction set.
+    new_tokens: int = 0  # If set, a run generates so many tokens from the inputs, its prompt.
 
     @property
     def label(self) -> str:
@@ -63,6 +64,16 @@ class Runtime(Protocol):
     def load(self, setup: Setup, inputs: Arrays) -> Session: ...
 
 
+def generation(run: Run, prompt: Arrays, count: int) -> Session:
+    """One loop drives every engine, through its ordinary call with arrays in and out."""
+    from real.decoding import generate
+
+    last: Arrays = {}
+    return Session(
+        lambda: last.update(generate(run, prompt, count)), lambda: list(last.values()), dict
+    )
+
+
 class IngotRuntime:
     def __init__(self) -> None:
         import libingot
@@ -89,6 +100,8 @@ class IngotRuntime:
 
     def load(self, setup: Setup, inputs: Arrays) -> Session:
         engine = self.engine_type(setup.path, threads=setup.threads)
+        if setup.new_tokens:
+            return generation(engine.run, inputs, setup.new_tokens)
         engine.set_inputs(inputs)
 
         def settings() -> dict[str, Any]:
@@ -97,6 +110,12 @@ class IngotRuntime:
             return {**report["device"], "tuning": report["tuning"], "fallbacks": fallbacks}
 
         return Session(engine.execute, lambda: list(engine.outputs().values()), settings)
+
+
+def named_results(session: Any) -> Run:
+    """Runs a session of ONNX Runtime's."""
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
 class OnnxRuntime:
@@ -130,15 +149,16 @@ class OnnxRuntime:
         if setup.form == "mapped":  # The lean form: weights stay in their file, and no arena.
             options.enable_cpu_mem_arena = False
         session = self.ort.InferenceSession(setup.path, options, providers=["CPUExecutionProvider"])
+        if setup.new_tokens:
+            return generation(named_results(session), inputs, setup.new_tokens)
         binding = session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
-        outputs = [np.empty(output.shape, np.float32) for output in session.get_outputs()]
-        for output, array in zip(session.get_outputs(), outputs, strict=True):
-            binding.bind_output(output.name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        for output in session.get_outputs():  # The first run allocates it, and the rest reuse it.
+            binding.bind_output(output.name, "cpu")
         return Session(
             lambda: session.run_with_iobinding(binding),
-            lambda: outputs,
+            binding.copy_outputs_to_cpu,
             lambda: {"version": self.ort.__version__},
         )
 

@@ -10,6 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import chains
+import changing_shapes
+import real.catalog
+import real.speed
 import speed
 import startup
 import tables
@@ -21,6 +25,7 @@ from machine import fma_peaks, processor_name
 from workers import BenchmarkError
 
 PEAK_BURSTS = 30
+ALL_MODELS = [*MODELS, *real.catalog.MODELS]
 
 
 def positive(text: str) -> int:
@@ -33,7 +38,7 @@ def parse_options() -> argparse.Namespace:
     cpus = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add_models_option(parser)
+    add_models_option(parser, ALL_MODELS)
     add(
         "--threads",
         type=lambda text: [positive(count) for count in text.split(",")],
@@ -46,7 +51,13 @@ def parse_options() -> argparse.Namespace:
     length("--turns", type=positive, help="a fixed number of turns for each engine instead")
     add("--untuned", action="store_true", help="also time Ingot from the untuned ONNX file")
     add("--isa", choices=["avx2", "portable"], help="also time Ingot under this INGOT_CPU_ISA")
-    add("--only", choices=["speed", "startup"], help="run one section")
+    add("--only", choices=list(SECTIONS), nargs="+", help="run these sections")
+    add(
+        "--exporter",
+        choices=[*real.catalog.EXPORTERS, "both"],
+        default="dynamo",
+        help="for the real models, where it works (default: %(default)s)",
+    )
     add("--starts", type=positive, default=7, help="fresh processes each (default: %(default)s)")
     add("--peers-only", action="store_true", help="leave Ingot out")
     add("--models-dir", type=Path, default=MODELS_DIR, metavar="DIR", help="where exports are kept")
@@ -54,6 +65,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if max(options.threads) > cpus:
         parser.error(f"--threads {max(options.threads)}: this process may use only {cpus} CPUs")
+    if options.peers_only and not set(options.only or []) <= {"speed", "startup"}:
+        parser.error("--peers-only goes only with the sections speed and startup")
     return options
 
 
@@ -73,7 +86,7 @@ def make_plan(options: argparse.Namespace) -> speed.Plan:
 
 
 def speed_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
-    models = exported(options.models, options.models_dir)
+    models = exported([name for name in options.models if name in MODELS], options.models_dir)
     flops = {name: count_flops(path) for name, path in models.items()}
     plan = make_plan(options)
     report |= {"fma_peak_gflops": {}, "capped_isa": plan.capped_isa, "speed": []}
@@ -98,6 +111,75 @@ def startup_section(options: argparse.Namespace, report: dict[str, Any]) -> None
         print(f"\nlibingot.so, stripped: {size / 1e6:.2f} MB")
 
 
+def real_files(name: str, options: argparse.Namespace) -> dict[str, Path]:
+    """By exporter: those asked for, or else the one that there is."""
+    working = real.catalog.MODELS[name].exporters
+    chosen = [options.exporter] if options.exporter in working else working
+    return {each: real.catalog.obtained(name, each, options.models_dir) for each in chosen}
+
+
+def real_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    names = [name for name in options.models if name in real.catalog.MODELS]
+    files = [(name, *file) for name in names for file in real_files(name, options).items()]
+    plan, failures = make_plan(options), []
+    report["real"] = []
+    for threads in options.threads:
+        print(f"\nReal models from their ONNX files, on {tables.threads_text(threads)}")
+        table = tables.Table(max(map(len, real.catalog.MODELS)))
+        for name, exporter, path in files:
+            try:
+                result = real.speed.measure(name, exporter, path, threads, plan)
+            except BenchmarkError as error:  # The other rows are still worth having.
+                failures.append(str(error))
+                continue
+            table.add(tables.real_row(result))
+            report["real"].append(asdict(result))
+    if failures:
+        raise BenchmarkError("\n".join(failures))
+
+
+def shapes_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    timed, for_memory = (
+        next(iter(real_files(name, options).values()))
+        for name in (changing_shapes.TIMED_MODEL, changing_shapes.MEMORY_MODEL)
+    )
+    result = changing_shapes.measure(timed, for_memory, max(options.threads), make_plan(options))
+    tables.print_changing_shapes(result)
+    report["shapes"] = asdict(result)
+
+
+def chains_section(_options: argparse.Namespace, report: dict[str, Any]) -> None:
+    print("\nLoading a chain of nodes and running it once")
+    table = tables.Table(max(map(len, chains.KINDS)))
+    report["chains"] = []
+    for kind in chains.KINDS:
+        result = chains.measure(kind)
+        table.add(tables.chain_row(result))
+        report["chains"].append(asdict(result))
+
+
+SECTIONS = {
+    "speed": speed_section,
+    "startup": startup_section,
+    "real": real_section,
+    "shapes": shapes_section,
+    "chains": chains_section,
+}
+
+
+def default_sections(options: argparse.Namespace) -> list[str]:
+    """Those that the chosen models call for."""
+    chosen, with_ingot = set(options.models), not options.peers_only
+    wanted = {
+        "speed": not chosen.isdisjoint(MODELS),
+        "startup": startup.MODEL in chosen,
+        "real": with_ingot and not chosen.isdisjoint(real.catalog.MODELS),
+        "shapes": with_ingot and chosen == set(ALL_MODELS),
+        "chains": with_ingot and chosen == set(ALL_MODELS),
+    }
+    return [section for section in SECTIONS if wanted[section]]
+
+
 def run(options: argparse.Namespace) -> None:
     if not options.peers_only and not (BUILD_DIR / "libingot.so").exists():
         raise BenchmarkError(f"{BUILD_DIR} has no libingot.so: run `make` first")
@@ -105,10 +187,8 @@ def run(options: argparse.Namespace) -> None:
     report: dict[str, Any] = {"processor": processor_name(), "versions": versions}
     print(report["processor"], *(f"{name} {number}" for name, number in versions.items()), sep="; ")
     try:
-        if options.only != "startup":
-            speed_section(options, report)
-        if options.only == "startup" or (not options.only and startup.MODEL in options.models):
-            startup_section(options, report)
+        for section in options.only or default_sections(options):
+            SECTIONS[section](options, report)
     finally:  # A late failure keeps what was measured.
         if options.json:
             with atomic_path(options.json) as scratch:

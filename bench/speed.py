@@ -3,6 +3,7 @@
 import random
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,17 +79,24 @@ def setups_by_role(model: Path, threads: int, plan: Plan) -> dict[str, Setup]:
     return setups
 
 
+def rounds_of_turns(workers: dict[str, Worker], plan: Plan) -> Iterator[dict[str, float]]:
+    """For each round, the median milliseconds of every role's turn."""
+    order, shuffler, start, rounds = list(workers), random.Random(0), time.monotonic(), 0
+    while plan.wants_more(rounds, time.monotonic() - start):
+        shuffler.shuffle(order)
+        yield {role: float(np.median(workers[role].call("turn", TURN_SECONDS))) for role in order}
+        rounds += 1
+
+
 def take_turns(
     workers: dict[str, Worker], threads: int, plan: Plan
 ) -> tuple[dict[str, list[float]], list[float]]:
     """Each turn's median milliseconds by role, and the FMA peak beside each round of turns."""
     times: dict[str, list[float]] = {role: [] for role in workers}
     peaks: list[float] = []
-    order, shuffler, start = list(workers), random.Random(0), time.monotonic()
-    while plan.wants_more(len(peaks), time.monotonic() - start):
-        shuffler.shuffle(order)
-        for role in order:
-            times[role].append(float(np.median(workers[role].call("turn", TURN_SECONDS))))
+    for turns in rounds_of_turns(workers, plan):
+        for role, milliseconds in turns.items():
+            times[role].append(milliseconds)
         peaks.append(fma_peaks(threads, PEAK_BURSTS, plan.widest_isa)[plan.widest_isa])
     return times, peaks
 

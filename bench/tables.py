@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
-from engines import INGOT, PEERS
+from chains import Chain
+from changing_shapes import MEMORY_MODEL, TIMED_MODEL, ChangingShapes
+from engines import INGOT, ONNX_RUNTIME, PEERS
+from real.speed import RealSpeed
 from speed import Ratio, Speed
 from startup import MEASURES, Startup
 
@@ -57,6 +60,46 @@ def speed_row(speed: Speed, capped_isa: str | None) -> dict[str, str]:
         row["Error"] = f"{engines[INGOT].distance:.1e}"
     row["Turns"] = str(len(peer.turns_ms))
     return row
+
+
+def real_row(speed: RealSpeed) -> dict[str, str]:
+    shares = speed.reference_shares
+    return {
+        "Model": speed.model,
+        "Exporter": speed.exporter,
+        **{f"{engine} ms": f"{ms:.1f}" for engine, ms in speed.median_ms.items()},
+        f"Over {ONNX_RUNTIME}": ratio_text(speed.ratio),
+        "Error": f"{speed.error:.1e}",
+        "In reference kernels": f"{sum(shares.values()):.1%}",
+        "Most of that in": next(iter(shares), ""),
+        "Turns": str(len(speed.turns_ms[INGOT])),
+    }
+
+
+def print_changing_shapes(shapes: ChangingShapes) -> None:
+    print(f"\n{TIMED_MODEL} at a new length on every call, on {threads_text(shapes.threads)}")
+    Table(len("Calls")).add(
+        {
+            "Calls": str(shapes.calls),
+            "New, mean ms": f"{shapes.new_mean_ms:.2f}",
+            "Warmed, mean ms": f"{shapes.warmed_mean_ms:.2f}",
+            "New over warmed": f"{shapes.new_mean_ms / shapes.warmed_mean_ms:.3f}x",
+            "By pairs": ratio_text(shapes.pair_ratio),
+        }
+    )
+    print(f"\n{MEMORY_MODEL} at a new batch and length on every call")
+    readings = {f"{n:,}": f"{size / 1e6:.1f}" for n, size in shapes.resident_bytes.items()}
+    Table(len("After shapes")).add({"After shapes": "Resident MB", **readings})
+
+
+def chain_row(chain: Chain) -> dict[str, str]:
+    times = {f"{n:,} nodes, s": f"{seconds:.2f}" for n, seconds in chain.load_seconds.items()}
+    return {
+        "Chain": chain.kind,
+        **times,
+        "Growth for each node": ratio_text(chain.growth),
+        "In user time": ratio_text(chain.user_growth),
+    }
 
 
 def print_startup(startup: Startup) -> None:

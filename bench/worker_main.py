@@ -7,12 +7,15 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from engines import RUNTIMES, Arrays, Session, Setup
+
+LONG_RUN_MS = 500  # Waking up is lost in a run of this length, so it needs no warm-up.
 
 
 def peak_memory_bytes() -> int:
@@ -51,15 +54,27 @@ class Service:
 
     def turn(self, seconds: float) -> list[float]:
         """Milliseconds of each timed run, after one that wakes the threads and fills the caches."""
-        run = self.session.run
-        run()
+        first = self.timed_run()
+        if first > LONG_RUN_MS:
+            return [first]
         times: list[float] = []
         deadline = time.perf_counter() + seconds
         while not times or time.perf_counter() < deadline:
-            start = time.perf_counter()
-            run()
-            times.append((time.perf_counter() - start) * 1e3)
+            times.append(self.timed_run())
         return times
+
+    def timed_run(self) -> float:
+        start = time.perf_counter()
+        self.session.run()
+        return (time.perf_counter() - start) * 1e3
+
+    def reference_shares(self) -> dict[str, float]:
+        import step_log
+
+        return step_log.reference_shares(step_log.debug_log(self.session.run))
+
+    def apply(self, function: Callable[..., object], *arguments: object) -> object:
+        return function(*arguments)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The eight benchmark models against ONNX Runtime, and the check that judges them."""
+"""The eight benchmark models against ONNX Runtime, and what the benchmarks measure with."""
 
 import math
 import os
@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import chains
 from accuracy import check_distances, check_outputs, distance
 from catalog import MODELS, exported
 from engines import INGOT, OPENVINO, PEERS, Setup
+from graphs import Graph
+from libingot import Engine
+from step_log import debug_log, reference_shares
 from workers import BenchmarkError, loaded_workers
 
 
@@ -52,3 +56,28 @@ def test_check_refuses_what_is_past_either_limit(ingot, openvino, message):
     check_distances(distances(1.9e-5, 1e-6))
     with pytest.raises(BenchmarkError, match=message):
         check_distances(distances(ingot, openvino))
+
+
+def test_reference_share_counts_the_steps_of_a_body_once():
+    log = [
+        "     30.0 us  matmul 6x16  [4,4] -> [4,4]  node 'a (b)' (MatMul)",
+        "     10.0 us  reference   [4] -> [4]  node 'in the body' (Det)",
+        "     10.5 us  control   [] -> [4]  node 'loop' (Loop)",
+        "rewrite drop_identity: node 'c' (Identity)",
+        "     60.0 us  reference   [4] -> [4]  node 'd' (TopK)",
+    ]
+    assert list(reference_shares(log).items()) == [("TopK", 0.6), ("Det", 0.1)]
+
+
+@pytest.mark.parametrize(("optimize", "shares"), [(0, {"MatMul": 1.0}), (1, {})])
+def test_reference_share_reads_the_real_log(optimize, shares):
+    g = Graph()
+    engine = Engine(g.model(g.dense(g.input(64, 64), 64, 64)), optimize=optimize)
+    engine.set_inputs(g.feeds())
+    assert reference_shares(debug_log(engine.execute)) == shares
+
+
+@pytest.mark.parametrize("kind", chains.KINDS)
+def test_short_chain_gives_what_the_benchmark_expects(kind, tmp_path):
+    want = chains.write_chain(chains.KINDS[kind], 101, tmp_path / "chain.onnx")
+    np.testing.assert_array_equal(chains.first_result(tmp_path / "chain.onnx")[1], want)

@@ -15,18 +15,20 @@ from torch import Tensor, nn
 BATCH_NORM_SHIFT = 0.5
 # Branches are weaker than the residual path, or all tokens would soon collapse into one.
 TRANSFORMER_BRANCH_GAIN = 0.5
+BRANCH_ENDS = ("output.dense", "o_proj", "mlp.fc2", "attn.proj", "mlp.3")
+
+BatchNorm = nn.BatchNorm2d | nn.BatchNorm3d
 
 
 def randomize(module: nn.Module) -> None:
     for name, layer in module.named_modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            ends_branch = name.endswith(("output.dense", "o_proj", "mlp.fc2"))
-            gain = TRANSFORMER_BRANCH_GAIN if ends_branch else 1.0
+        if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
+            gain = TRANSFORMER_BRANCH_GAIN if name.endswith(BRANCH_ENDS) else 1.0
             nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.weight[0].numel()))
             if layer.bias is not None:
                 nn.init.normal_(layer.bias, std=0.1)
-        elif isinstance(layer, nn.BatchNorm2d | nn.LayerNorm):
-            shift = BATCH_NORM_SHIFT if isinstance(layer, nn.BatchNorm2d) else 0.0
+        elif isinstance(layer, BatchNorm | nn.LayerNorm):
+            shift = BATCH_NORM_SHIFT if isinstance(layer, BatchNorm) else 0.0
             nn.init.uniform_(layer.weight, 0.7, 1.3)
             nn.init.normal_(layer.bias, mean=shift, std=0.2)
 
@@ -34,7 +36,7 @@ def randomize(module: nn.Module) -> None:
 def calibrate(module: nn.Module, inputs: Sequence[Tensor]) -> None:
     """Sets every BatchNorm's statistics to those of this batch, and leaves the module in eval."""
     module.eval()
-    norms = [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
+    norms = [layer for layer in module.modules() if isinstance(layer, BatchNorm)]
     for norm in norms:
         norm.momentum = 1.0
         norm.train()

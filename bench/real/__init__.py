@@ -1,0 +1,1 @@
+"""Models as people really have them: trained or published files, with real inputs."""
