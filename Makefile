@@ -8,7 +8,8 @@ PYTHON_PACKAGES = python3 python3-venv ca-certificates
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all help deps install demo test test-models test-build sanitize lint format soak bench clean python-deps
+.PHONY: all help deps install demo test test-build test-models test-torch sanitize lint format \
+  soak bench bench-sdk clean python-deps
 .NOTPARALLEL:
 
 all: ## build/ingot and libingot
@@ -16,7 +17,7 @@ all: ## build/ingot and libingot
 	@cmake --build build --parallel $(JOBS)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
 
 deps: ## install the compiler and the libraries (Debian, Ubuntu)
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
@@ -38,6 +39,18 @@ python-deps:
 	@$(@D)/bin/pip install --quiet --upgrade $(addprefix -r ,$^)
 	@touch $@
 
+# PyPI's PyTorch brings 5 GB of CUDA libraries, so conda-forge's CPU build is taken where micromamba
+# is at hand. Its newer Python then loads the extension that another Python built.
+.venv-torch/ready: tests/requirements.txt tests/sdk/requirements.txt | python-deps
+	@echo "Installing PyTorch into $(@D)"
+	@rm -rf $(@D)
+	@if command -v micromamba >/dev/null; then \
+	  micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels \
+	    --channel conda-forge python=3.13 pip pytorch-cpu; \
+	else $(PYTHON) -m venv $(@D); fi
+	@$(@D)/bin/python -m pip install --quiet $(addprefix -r ,$^)
+	@touch $@
+
 demo: deps all .venv-demo/ready ## name what is in a photo with a trained ResNet-50
 	@.venv-demo/bin/python examples/demo/prepare.py build/demo
 	build/ingot run build/demo/resnet-50.onnx examples/demo/photo.jpg --labels build/demo/labels.txt
@@ -52,6 +65,9 @@ test: test-build ## run the tests
 
 test-models: test-build .venv-bench/ready ## test the larger real models (installs PyTorch)
 	.venv-bench/bin/pytest -m models
+
+test-torch: test-build .venv-torch/ready ## test the Python package with PyTorch, which it installs
+	.venv-torch/bin/python -m pytest -m "torch and not soak" tests/sdk/test_sdk_torch.py
 
 sanitize: test-build ## run the tests under ASan and UBSan
 	cmake --preset sanitize $(WITH_PYTHON)
@@ -78,6 +94,9 @@ soak: test-build .venv-bench/ready ## run the long tests (installs PyTorch)
 
 bench: deps all .venv-bench/ready ## time models beside the peers; options go in ARGS
 	.venv-bench/bin/python bench/run.py $(ARGS)
+
+bench-sdk: test-build ## measure the Python package's call cost, threads and memory
+	PYTHONPATH=build/python .venv-test/bin/python bench/sdk.py
 
 clean: ## remove the builds and the Python environments
 	rm -rf build build-sanitize .venv-*

@@ -51,4 +51,5 @@ const char *scan_count(const char *text, int64_t low, int64_t *count);
 // Leaves `count` alone if the flag is absent.
 outcome flag_count(const arguments *args, const char *name, int64_t low, int64_t *count);
 
-extern const command build_command, run_command, bench_command, inspect_command, export_command;
+extern const command build_command, run_command, bench_command, inspect_command, export_command,
+    convert_command;

@@ -4,8 +4,8 @@
 #include "arguments.h"
 #include "picture.h"
 
-static const command *const commands[] = {&build_command, &run_command, &bench_command,
-                                          &inspect_command, &export_command};
+static const command *const commands[] = {&build_command,   &run_command,    &bench_command,
+                                          &inspect_command, &export_command, &convert_command};
 
 static void print_overview(FILE *out) {
   fputs(

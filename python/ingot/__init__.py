@@ -4,6 +4,8 @@
 >>> scores = engine(np.zeros((1, 3, 224, 224), np.float32))
 """
 
+from ._benchmark import Benchmark, benchmark
+from ._convert import convert
 from ._engine import Engine, clear_cache, load
 from ._errors import (
     ArgumentError,
@@ -20,16 +22,22 @@ from ._errors import (
     MissingPackageError,
     ModelError,
     OutOfMemoryError,
+    PictureError,
     UnsupportedError,
 )
 from ._native import version as __version__
 from ._tensors import TensorInfo
+from ._vision import Box, Classifier, Detector, Result, Results
 
 __all__ = [
     "ArgumentError",
+    "Benchmark",
+    "Box",
     "CancelledError",
+    "Classifier",
     "ClosedError",
     "ConversionError",
+    "Detector",
     "Engine",
     "FileError",
     "IngotError",
@@ -41,9 +49,14 @@ __all__ = [
     "MissingPackageError",
     "ModelError",
     "OutOfMemoryError",
+    "PictureError",
+    "Result",
+    "Results",
     "TensorInfo",
     "UnsupportedError",
     "__version__",
+    "benchmark",
     "clear_cache",
+    "convert",
     "load",
 ]

@@ -33,6 +33,10 @@ class ModelError(IngotError, ValueError):
     """The file is damaged, or is not a model."""
 
 
+class PictureError(InputError):
+    """A picture is damaged, or is of a kind that cannot be read."""
+
+
 class UnsupportedError(IngotError, NotImplementedError):
     """The request is valid, but this release or this machine cannot do it."""
 
@@ -65,17 +69,24 @@ class ConversionError(IngotError, RuntimeError):
     """A PyTorch model could not be exported, or the engine's results differ from PyTorch's."""
 
 
+_FLAG_WITH_VALUE = re.compile(
+    r"(?<![^\s(])--(activation|channels|class-count|head|layout|optimize|resize|scale) "
+    r"(?!(?:is|and|or)\b)([\w/-]+)"
+)
 _FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)")
 
 
+def _as_assignment(flag: re.Match[str]) -> str:
+    return f"{flag[1].replace('-', '_')}={flag[2] if flag[2][0].isdigit() else repr(flag[2])}"
+
+
 def _as_keyword(flag: re.Match[str]) -> str:
-    name = flag[1].replace("-", "_")
-    return "`shapes`" if name == "shape" else f"`{name}`"
+    return "`shapes`" if flag[1] == "shape" else f"`{flag[1].replace('-', '_')}`"
 
 
 def in_python_terms(message: str) -> str:
     """The library spells an option as the ingot program does; here it is a keyword argument."""
-    return _FLAG.sub(_as_keyword, message)
+    return _FLAG.sub(_as_keyword, _FLAG_WITH_VALUE.sub(_as_assignment, message))
 
 
 def from_library(class_name: str, message: str) -> IngotError:

@@ -29,18 +29,16 @@ def follow_logger() -> None:
     _native.set_log_handler(_forward, _BY_NUMBER.index(wanted))
 
 
-def _obey_environment() -> None:
-    level = _LEVELS.get(os.environ.get("INGOT_LOG", "").lower())
-    if level is None:
-        return
-    logger.setLevel(level)
+def print_to_stderr() -> None:
+    """Shows the log as the ingot program does, unless logging is set up, now or later."""
     if not logger.hasHandlers():
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("ingot: %(message)s"))
-        # The program may set up its own logging later.
         handler.addFilter(lambda _: not logging.root.handlers)
         logger.addHandler(handler)
 
 
-_obey_environment()
+if _level := _LEVELS.get(os.environ.get("INGOT_LOG", "").lower()):
+    logger.setLevel(_level)
+    print_to_stderr()
 atexit.register(_native.set_log_handler, None, list(_LEVELS).index("off"))

@@ -31,6 +31,20 @@ class Engine:
     def close(self) -> None: ...
     def is_closed(self) -> bool: ...
 
+# The class, its label, the score, and the box's left, top, right and bottom.
+ResultRow: TypeAlias = tuple[int, str | None, float, float, float, float, float]
+
+@final
+class Vision:
+    def settings(self) -> tuple[str, bool, int, list[tuple[str, str | None]]]:
+        """The description, whether it detects, the model's batch size, and each option."""
+    def run(self, pictures: tuple[NDArray[Any], ...], /) -> list[tuple[object, list[ResultRow]]]:
+        """Takes up to one batch. The object is what draw() needs of a picture's results."""
+    def draw(self, pixels: NDArray[Any], results: object, /) -> None: ...
+
+def vision(engine: Engine, options: _Options, labels_path: bytes | None, /) -> Vision: ...
+def read_picture(path: bytes, /) -> NDArray[Any]: ...
+def encode_picture(pixels: NDArray[Any], as_png: bool, /) -> bytes: ...
 def load(
     path_or_contents: bytes | NDArray[Any],
     options: _Options,

@@ -26,11 +26,12 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name))
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     except (ImportError, AttributeError):
         raise MissingPackageError(
             f"the model takes or gives {name}, which NumPy lacks; run `pip install -U ml_dtypes`"
         ) from None
+    return dtype
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,10 @@ def _torch_as_array(tensor: Any, subject: str) -> Array:
         raise InputTypeError(f"{subject} is sparse; convert it with .to_dense()")
     name = str(tensor.dtype).removeprefix("torch.")
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    array: Array
-    if name.startswith(("bfloat", "float8")):
-        bits = torch.int16 if name == "bfloat16" else torch.uint8
-        array = tensor.view(bits).numpy().view(numpy_dtype(name))
-    else:
-        array = tensor.numpy()
-    return array
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor.numpy())
+    bits = torch.int16 if name == "bfloat16" else torch.uint8
+    return np.asarray(tensor.view(bits).numpy()).view(numpy_dtype(name))
 
 
 def as_torch(value: Any) -> Any:
@@ -106,7 +104,7 @@ def _dlpack_as_array(value: Any, subject: str) -> Array:
     if value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
         raise InputTypeError(f"{subject} is in a device's memory; copy it to the CPU first")
     try:
-        return np.from_dlpack(value)
+        return np.asarray(np.from_dlpack(value))
     except (BufferError, RuntimeError):
         if not hasattr(value, "__array__"):  # The way in for types that NumPy's DLPack lacks.
             raise
@@ -153,7 +151,7 @@ def _python_numbers(array: Array, dtype: np.dtype[Any], subject: str) -> Array:
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
-    if not is_float and not np.array_equal(converted.astype(array.dtype), array):
+    if not is_float and converted.astype(object).tolist() != array.tolist():
         raise InputTypeError(f"{subject} has numbers that do not fit in {dtype.name}")
     return converted
 

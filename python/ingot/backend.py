@@ -126,7 +126,7 @@ class IngotBackend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         try:
-            cls.run_node(helper.make_node("Relu", ["x"], ["y"]), [np.float32([1])], device)
+            cls.run_node(helper.make_node("Relu", ["x"], ["y"]), [np.ones(1, np.float32)], device)
         except IngotError:
             return False
         return True

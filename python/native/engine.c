@@ -39,11 +39,16 @@ static void engine_dealloc(PyObject *self) {
   free_object(self);
 }
 
-static bool set_options(ingot_options *options, PyObject *pairs) {
+static ingot_status set_option(void *options, const char *key, const char *value) {
+  return ingot_options_set(options, key, value);
+}
+
+bool set_options(PyObject *pairs, ingot_status set(void *, const char *, const char *),
+                 void *options) {
   for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
     const char *key, *value;
     if (!PyArg_Parse(PyTuple_GetItem(pairs, i), "(ss)", &key, &value) ||
-        !succeeded(ingot_options_set(options, key, value)))
+        !succeeded(set(options, key, value)))
       return false;
   }
   return true;
@@ -71,7 +76,7 @@ PyObject *load_engine(PyObject *module, PyObject *args) {
   if (!e) return NULL;
   engine_register(e);
   ingot_options *options = NULL;
-  bool ok = succeeded(ingot_options_create(&options)) && set_options(options, pairs);
+  bool ok = succeeded(ingot_options_create(&options)) && set_options(pairs, set_option, options);
   if (ok)
     ingot_options_set_progress(options, report_progress, progress == Py_None ? NULL : progress);
   ok = ok && load_source(source, options, &e->engine) &&
@@ -85,8 +90,7 @@ PyObject *load_engine(PyObject *module, PyObject *args) {
   return NULL;
 }
 
-// Appends to a list and consumes `item`. On failure the list is released, and NULL returned.
-static PyObject *append(PyObject *list, PyObject *item) {
+PyObject *append(PyObject *list, PyObject *item) {
   if (!item || PyList_Append(list, item) < 0) Py_CLEAR(list);
   Py_XDECREF(item);
   return list;

@@ -6,6 +6,9 @@ static PyMethodDef functions[] = {
     {"load", load_engine, METH_VARARGS},
     {"clear_cache", clear_cache, METH_NOARGS},
     {"set_log_handler", set_log_handler, METH_VARARGS},
+    {"vision", create_vision, METH_VARARGS},
+    {"read_picture", read_picture, METH_O},
+    {"encode_picture", encode_picture, METH_VARARGS},
     {0},
 };
 
@@ -23,6 +26,7 @@ PyObject *PyInit__native(void) {
   if (PyArray_ImportNumPyAPI() < 0) return NULL;
   PyObject *module = PyModule_Create(&definition);
   if (module && (!add_type(module, &engine_spec, &engine_type) ||
+                 !add_type(module, &vision_spec, &vision_type) ||
                  PyModule_AddStringConstant(module, "version", ingot_version()) < 0))
     Py_CLEAR(module);
   return module;

@@ -56,6 +56,11 @@ typedef struct {
   bool is_sequence, is_optional;
 } port;
 
+// Whether it is always one block of numbers, which a run can write into a buffer.
+static inline bool is_plain(const port *p) {
+  return !p->is_sequence && !p->is_optional && p->dtype != INGOT_STRING;
+}
+
 typedef struct pooled_context {
   struct pooled_context *next;
   ingot_context *context;
@@ -78,6 +83,11 @@ typedef struct engine_object {
 extern PyType_Spec engine_spec;
 extern PyTypeObject *engine_type;
 PyObject *load_engine(PyObject *module, PyObject *args);
+// Calls `set` with each (key, value) of a tuple.
+bool set_options(PyObject *pairs, ingot_status set(void *, const char *, const char *),
+                 void *options);
+// Appends to a list and consumes `item`. On failure the list is released, and NULL returned.
+PyObject *append(PyObject *list, PyObject *item);
 // Frees an instance of one of our types, whose own fields were released.
 void free_object(PyObject *object);
 
@@ -109,3 +119,13 @@ PyObject *array_like(const ingot_tensor *tensor);
 // A copy of an output: an array, a list of arrays, or None.
 PyObject *copy_output(const ingot_tensor *tensor);
 PyObject *engine_run(PyObject *self, PyObject *const *args, Py_ssize_t count);
+
+// ---- vision.c, pictures.c ----------------------------------------------------------------------
+
+extern PyType_Spec vision_spec;
+extern PyTypeObject *vision_type;
+PyObject *create_vision(PyObject *module, PyObject *args);
+PyObject *read_picture(PyObject *module, PyObject *path);
+PyObject *encode_picture(PyObject *module, PyObject *args);
+// Whether `value` is a dense height x width x 3 array of bytes. If not, an exception is set.
+bool check_pixels(PyObject *value);

@@ -83,12 +83,8 @@ static bool prepare(run *r) {
   return succeeded_as(status, "InputShapeError");
 }
 
-static bool can_write_in_place(const port *output, const ingot_tensor *planned) {
-  return !output->is_sequence && !output->is_optional && output->dtype != INGOT_STRING &&
-         ingot_tensor_bytes(planned) > 0;
-}
-
-static PyObject *check_buffer(const port *output, const ingot_tensor *planned, PyObject *buffer) {
+// The caller's buffer, if that can be written as it is; else a new array.
+static PyObject *choose_array(const port *output, const ingot_tensor *planned, PyObject *buffer) {
   readiness state = array_readiness(buffer, output->dtype);
   PyArrayObject *array = (PyArrayObject *)buffer;
   if (state == RAISED) return NULL;
@@ -111,12 +107,12 @@ static bool set_outputs(run *r, PyObject *buffers) {
   for (Py_ssize_t i = 0; i < r->engine->output_count; i++) {
     const port *output = &r->engine->outputs[i];
     const ingot_tensor *planned = ingot_context_output(r->lent->context, (size_t)i);
-    bool in_place = can_write_in_place(output, planned);
+    bool in_place = is_plain(output) && ingot_tensor_bytes(planned) > 0;
     PyObject *buffer = buffers ? PyTuple_GetItem(buffers, i) : Py_None;
     if (!buffer) return false;
-    PyObject *array = in_place ? check_buffer(output, planned, buffer) : none();
+    PyObject *array = in_place ? choose_array(output, planned, buffer) : none();
     if (!array || PyList_SetItem(r->outputs, i, array) < 0) return false;
-    if (output->is_sequence || output->is_optional || output->dtype == INGOT_STRING) continue;
+    if (!is_plain(output)) continue;
     if (!succeeded(ingot_context_set_output(r->lent->context, output->name,
                                             in_place ? PyArray_DATA((PyArrayObject *)array) : NULL,
                                             ingot_tensor_bytes(planned))))

@@ -1,0 +1,35 @@
+"""`python -m ingot` becomes the ingot program that was installed with this package."""
+
+import os
+import signal
+import sys
+from importlib import metadata
+from pathlib import Path
+
+
+def _find_program() -> Path | None:
+    site = Path(__file__).parents[1]
+    candidates = [
+        Path(str(file.locate()))
+        for distribution in metadata.distributions(name="ingot-runtime", path=[str(site)])
+        for file in distribution.files or ()
+        if file.parts[-2:] == ("bin", "ingot")
+    ]
+    # `pip install --target` puts it here, whatever its record says.
+    return next((path for path in [site / "bin" / "ingot", *candidates] if path.is_file()), None)
+
+
+def main() -> None:
+    program = _find_program()
+    if program is None:
+        sys.exit(
+            "ingot: the command is off, as json-c or pkg-config was missing when this package was "
+            "built; install them (libjson-c-dev and pkg-config on Debian), then the package again"
+        )
+    os.environ.setdefault("INGOT_PYTHON", sys.executable)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited.
+    os.execv(program, ["ingot", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
