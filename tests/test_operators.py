@@ -366,7 +366,8 @@ def test_resize(mapping, mode):
     options = {"mode" if mode in ("linear", "cubic") else "nearest_mode": mode}
     options["coordinate_transformation_mode"] = mapping
     check("Resize", IMAGE, None, floats(1, 1, 2, 0.5), **options)
-    check("Resize", IMAGE, None, floats(1, 1, 1.7, 0.8), **options)
+    if mapping != "align_corners" or "nearest_mode" in options:  # See operators/test_network.py.
+        check("Resize", IMAGE, None, floats(1, 1, 1.7, 0.8), **options)
     check("Resize", IMAGE, None, None, ints(1, 2, 8, 12), **options)
 
 
@@ -539,7 +540,6 @@ MALFORMED = [
     ),
     refusal("input 1 is missing", "Upsample", IMAGE, opset=9),
     refusal("'scale' has shape", "BatchNormalization", X, *STATISTICS),
-    refusal("spatial=0", "BatchNormalization", IMAGE, *STATISTICS, opset=7, spatial=0),
     refusal("does not broadcast", "LayerNormalization", X, reals(3)),
     refusal("no axis 3", "Softmax", X, axis=3),
     refusal("no axis 3", "Softmax", X, opset=11, axis=3),

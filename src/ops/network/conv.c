@@ -11,9 +11,8 @@ typedef struct {
   int64_t first_filter, filters, first_place, places;
 } tile;
 
-static ingot_status conv_infer(const node *n, const fact *in, tensor_type *out) {
-  const tensor_type *x = &in[0].type, *weights = &in[1].type;
-  const fact *bias = OPTIONAL_INPUT(n, in, 2);
+ingot_status convolution_infer(const node *n, const tensor_type *x, const tensor_type *weights,
+                               const fact *bias, tensor_type *out) {
   PASS(window_infer(n, x, weights, out));
   int64_t groups = attr_int(n, "group", 1);
   REQUIRE(groups >= 1 && groups <= MAX_ELEMENTS, "'group' cannot be %" PRId64, groups);
@@ -26,6 +25,10 @@ static ingot_status conv_infer(const node *n, const fact *in, tensor_type *out) 
           "a bias of shape %s does not fit weights of shape %s", SHAPE(&bias->type),
           SHAPE(weights));
   return INGOT_OK;
+}
+
+static ingot_status conv_infer(const node *n, const fact *in, tensor_type *out) {
+  return convolution_infer(n, &in[0].type, &in[1].type, OPTIONAL_INPUT(n, in, 2), out);
 }
 
 // Where one tap of each window lies within a channel; -1 in the padding.

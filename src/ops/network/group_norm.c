@@ -1,6 +1,17 @@
 // Instance and group normalisation, as LayerNormalization over each group's elements.
 #include "ops/network/layer.h"
 
+// `x` as [batch, groups, elements].
+static value *in_groups(patch *p, value *x, int64_t groups) {
+  if (!groups || (rank_of(x) != UNKNOWN_RANK && dim_is_known(x->fact.type.dims[1])))
+    return EMIT(p, reshape, x, INTS(p, 0, groups, -1));
+  // Through a shape that is refused if the channels turn out not to divide evenly.
+  x = EMIT(p, reshape, x, INTS(p, 0, 0, -1));
+  value *each = EMIT(p, div, emit_lengths(p, x, 1, 2), INTS(p, groups));
+  value *shape = emit_concat(p, VALUES(INTS(p, 0, groups), each, emit_lengths(p, x, 2, 3)), 0);
+  return EMIT(p, reshape, EMIT(p, reshape, x, shape), INTS(p, 0, 0, -1));
+}
+
 // Normalises the last axis of [batch, groups, elements].
 static value *normalise_groups(patch *p, const node *n, value *groups) {
   value *ones = EMIT(p, expand, emit_number(p, groups, 1), emit_lengths(p, groups, 2, 3));
@@ -8,19 +19,14 @@ static value *normalise_groups(patch *p, const node *n, value *groups) {
                     ATTRS(FLOAT_ATTR("epsilon", attr_float(n, "epsilon", 1e-5F))));
 }
 
-// Applies the node's scale and bias along axis 1. Reshaping them also checks their lengths.
 static value *scale_and_shift(patch *p, const node *n, value *x) {
-  static const int64_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-  if (!x) return NULL;
-  value *column =
-      emit_concat(p, VALUES(emit_lengths(p, x, 1, 2), patch_ints(p, ones, rank_of(x) - 2)), 0);
-  return EMIT(p, add, EMIT(p, mul, x, EMIT(p, reshape, n->in[1], column)),
-              EMIT(p, reshape, n->in[2], column));
+  return EMIT(p, add, EMIT(p, mul, x, emit_per_channel(p, n->in[1], x)),
+              emit_per_channel(p, n->in[2], x));
 }
 
 // `groups` 0 makes each channel a group.
 static ingot_status expand(node *n, patch *p, int64_t groups, bool scales_groups) {
-  PASS(check_before_replacing(n));
+  PASS(check_float_inputs(n));
   value *x = n->in[0];
   const tensor_type *type = &x->fact.type;
   if (type->rank != UNKNOWN_RANK) {
@@ -31,7 +37,7 @@ static ingot_status expand(node *n, patch *p, int64_t groups, bool scales_groups
     PASS(check_shape(input_fact(n, 1), DIMS(scales), "scale"));
     PASS(check_shape(input_fact(n, 2), DIMS(scales), "bias"));
   }
-  value *y = normalise_groups(p, n, EMIT(p, reshape, x, INTS(p, 0, groups, -1)));
+  value *y = normalise_groups(p, n, in_groups(p, x, groups));
   if (scales_groups) {
     y = emit_reshape_like(p, scale_and_shift(p, n, y), x);
   } else if (type->rank != UNKNOWN_RANK) {

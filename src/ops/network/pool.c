@@ -1,7 +1,6 @@
 // Pooling over a sliding window. The global kinds are reductions.
-#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/ops.h"
+#include "ops/network/layer.h"
 #include "ops/window.h"
 
 // The taps of one window that fall inside the input: `count` places from `first`, along each axis.
@@ -30,7 +29,9 @@ static footprint footprint_of(const window *w, int64_t place) {
   return f;
 }
 
-static summary summarise(const window *w, const footprint *f, const tensor *x, int64_t start) {
+// With a `power`, the sum is of the magnitudes raised to it.
+static summary summarise(const window *w, const footprint *f, const tensor *x, int64_t start,
+                         int64_t power) {
   summary s = {0, -INFINITY, -1};
   for (int64_t i = 0; i < f->count[0]; i++) {
     for (int64_t j = 0; j < f->count[1]; j++) {
@@ -39,7 +40,7 @@ static summary summarise(const window *w, const footprint *f, const tensor *x, i
       for (int64_t k = 0; k < f->count[2]; k++) {
         int64_t at = row * w->input[2] + f->first[2] + k * w->dilation[2];
         double element = tensor_get(x, start + at);
-        s.sum += element;
+        s.sum += power ? pow(fabs(element), (double)power) : element;
         if (s.peak_at < 0 || element > s.peak || isnan(element)) s = (summary){s.sum, element, at};
       }
     }
@@ -53,6 +54,8 @@ static int64_t column_major(const window *w, int64_t at) {
 }
 
 static ingot_status pool_infer(const node *n, const fact *in, tensor_type *out) {
+  int64_t power;
+  PASS(count_attribute(n, "p", 2, &power));
   PASS(window_infer(n, &in->type, NULL, out));
   out->dims[1] = in->type.dims[1];
   return n->out_count > 1 ? infer_same_shape(n, &(fact){out[0]}, &out[1]) : INGOT_OK;
@@ -67,12 +70,16 @@ static ingot_status pool_reference(const node *n, const tensor *in, tensor *out)
   int64_t in_plane = tensor_span(in, 2, in->rank), out_plane = tensor_span(out, 2, out->rank);
   bool counts_padding = attr_int(n, "count_include_pad", 0);
   bool by_columns = attr_int(n, "storage_order", 0);
+  int64_t power = n->op == &op_lp_pool ? attr_int(n, "p", 2) : 0;
   for (int64_t i = 0, total = tensor_count(out); i < total; i++) {
     int64_t start = i / out_plane * in_plane;
     footprint f = footprint_of(&w, i % out_plane);
-    summary s = summarise(&w, &f, in, start);
+    summary s = summarise(&w, &f, in, start, power);
     double count = counts_padding ? f.padded_count : (double)(f.count[0] * f.count[1] * f.count[2]);
-    tensor_set(out, i, n->op == &op_max_pool ? s.peak : s.sum / fmax(count, 1));
+    tensor_set(out, i,
+               n->op == &op_max_pool ? s.peak
+               : power               ? pow(s.sum, 1 / (double)power)
+                                     : s.sum / fmax(count, 1));
     if (!has_output(n, out, 1)) continue;
     if (s.peak_at >= 0) s.peak_at = start + (by_columns ? column_major(&w, s.peak_at) : s.peak_at);
     tensor_set_int(&out[1], i, s.peak_at);
@@ -104,5 +111,13 @@ const op op_average_pool = {
     .since = 1,
     POOLS,
     .attributes = WINDOW_ATTRIBUTES " ceil_mode:i count_include_pad:i",
+    .types = FLOAT_TYPES,
+};
+
+const op op_lp_pool = {
+    "LpPool",
+    .since = 2,
+    POOLS,
+    .attributes = WINDOW_ATTRIBUTES " ceil_mode:i p:i",
     .types = FLOAT_TYPES,
 };

@@ -9,11 +9,6 @@
 static const char *const modes[] = {"avg", "max", NULL};
 static const char *const mappings[] = {"half_pixel", "output_half_pixel", NULL};
 
-// Whole numbers are taken from the geometry, so it is rounded as the tensors' own type would be.
-static double in_precision(const tensor *like, double x) {
-  return like->dtype == INGOT_FLOAT64 ? x : (float)x;
-}
-
 static double scaled_corner(const node *n, const tensor *rois, int64_t region, int column) {
   double corner = tensor_get(rois, region * rois->strides[0] + column * rois->strides[1]);
   return in_precision(rois, corner * attr_float(n, "spatial_scale", 1));
@@ -97,7 +92,7 @@ static void pool_bin(const roi_geometry *g, const tensor *x, int64_t start, int6
     for (int corner = 0; corner < 4; corner++) {
       double weight = row.weight[corner / 2] * column.weight[corner % 2];
       tensor_load(x, start + row.index[corner / 2] * x->shape[3] + column.index[corner % 2],
-                  x->strides[1], count, values);
+                  tensor_span(x, 2, 4), count, values);
       for (int64_t c = 0; c < count; c++)
         results[c] = takes_peak ? real_max(results[c], weight * values[c])
                                 : results[c] + weight * values[c] / (double)points;
@@ -115,7 +110,7 @@ static ingot_status roi_align_reference(const node *n, const tensor *in, tensor 
     for (int64_t first = 0; first < channels; first += CHUNK) {
       int64_t count = min_i64(CHUNK, channels - first);
       for (int64_t bin = 0; bin < bins; bin++) {
-        pool_bin(&g, in, (g.image * channels + first) * in->strides[1], count,
+        pool_bin(&g, in, (g.image * channels + first) * tensor_span(in, 2, 4), count,
                  (int64_t[]){bin / out->shape[3], bin % out->shape[3]}, takes_peak, results);
         tensor_store(out, (region * channels + first) * bins + bin, bins, count, results);
       }

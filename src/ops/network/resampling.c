@@ -3,6 +3,7 @@
 
 #include "ops/arguments.h"
 #include "ops/elements.h"
+#include "ops/network/sampling.h"
 #include "ops/resize.h"
 
 typedef struct {
@@ -62,10 +63,8 @@ void resize_nearest_sources(const node *n, const tensor *in, const tensor *y, in
 }
 
 static double filter_weight(const resampler *r, double distance) {
-  double a = r->cubic_a, d = fabs(distance);
-  if (r->plan.filter == LINEAR) return d < 1 ? 1 - d : 0;
-  if (d == 1 || d >= 2) return 0;
-  return d < 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+  return r->plan.filter == LINEAR ? fmax(1 - fabs(distance), 0)
+                                  : cubic_weight(r->cubic_a, distance);
 }
 
 // Filters along `axis` what the later axes give.

@@ -2,10 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/patch.h"
-#include "ops/arguments.h"
+#include "ops/network/layer.h"
 #include "ops/network/resampling.h"
-#include "ops/ops.h"
 
 #define MAPPING "coordinate_transformation_mode"
 
@@ -25,11 +23,8 @@ static const choice roundings = {"nearest_mode",
 static const choice policies = {"keep_aspect_ratio_policy",
                                 {"stretch", "not_larger", "not_smaller"}};
 
-// The index of the node's value, or -1.
 static int chosen(const node *n, const choice *c) {
-  for (int i = 0; c->values[i]; i++)
-    if (attr_string_is(n, c->attribute, c->values[0], c->values[i])) return i;
-  return -1;
+  return choice_attribute(n, c->attribute, c->values);
 }
 
 static bool is_empty(const tensor_type *type) {
@@ -93,15 +88,15 @@ static ingot_status check_list(const fact *f, dtype_set types, int count, const 
 static ingot_status check_resize(const node *n, const fact *in, int count) {
   const choice *choices[] = {&filters, &mappings, &roundings, &policies};
   for (size_t i = 0; i < COUNT_OF(choices); i++)
-    REQUIRE(chosen(n, choices[i]) >= 0, "'%s' cannot be '%s'", choices[i]->attribute,
-            attr_string(n, choices[i]->attribute, ""));
-  REQUIRE(in->type.dtype != INGOT_BOOL || chosen(n, &filters) == NEAREST,
-          "bool elements cannot be interpolated");
+    PASS(check_choice(n, choices[i]->attribute, choices[i]->values));
+  REQUIRE(dtype_in(in->type.dtype, NUMBER_TYPES) || chosen(n, &filters) == NEAREST,
+          "%s elements cannot be interpolated", ingot_dtype_name(in->type.dtype));
   const fact *scales = given_input(n, in, RESIZE_SCALES), *sizes = given_input(n, in, RESIZE_SIZES);
   REQUIRE(!scales != !sizes, "it needs either 'scales' or 'sizes'");
   PASS(check_list(scales, FLOAT_TYPES, count, "scales"));
   PASS(check_list(sizes, INDEX_TYPES, count, "sizes"));
   if (chosen(n, &mappings) != CROP) return INGOT_OK;
+  REQUIRE(in->type.dtype != INGOT_STRING, "tf_crop_and_resize cannot fill with strings");
   REQUIRE(given_input(n, in, RESIZE_ROI), "tf_crop_and_resize needs 'roi'");
   return check_list(&in[RESIZE_ROI], FLOAT_TYPES, 2 * count, "roi");
 }
@@ -162,6 +157,19 @@ static ingot_status apply_sizes(const node *n, const fact *in, const int_list *a
   return INGOT_OK;
 }
 
+// Some releases of ONNX space the samples by the fractional length, and others by the whole one.
+static ingot_status check_corners(const node *n, double scale, dim length) {
+  if (chosen(n, &mappings) != ALIGN_CORNERS || chosen(n, &filters) == NEAREST ||
+      !dim_is_known(length) || comes_from_constants(n->in[RESIZE_SCALES]))
+    return INGOT_OK;
+  float scaled = (float)fmin((double)dim_value(length) * scale, 2.0 * MAX_ELEMENTS);
+  if (!(scaled > floorf(scaled))) return INGOT_OK;
+  return fail(INGOT_UNSUPPORTED,
+              "a scale given at run time makes the length %g, and ONNX's releases disagree on what "
+              "align_corners means for a fraction; give 'sizes' instead of 'scales'",
+              scaled);
+}
+
 static ingot_status resize_infer(const node *n, const fact *in, tensor_type *out) {
   const tensor_type *x = &in[0].type;
   const fact *scales = given_input(n, in, RESIZE_SCALES);
@@ -176,10 +184,12 @@ static ingot_status resize_infer(const node *n, const fact *in, tensor_type *out
   if (!scales) PASS(apply_sizes(n, in, &axes, out));
   for (int i = 0; scales && i < axes.count; i++) {
     dim *length = &out->dims[dim_value(axes.at[i])];
-    if (scales->data)
+    if (scales->data) {
+      PASS(check_corners(n, fact_real(scales, i), *length));
       PASS(apply_scale(n, fact_real(scales, i), length));
-    else
+    } else {
       *length = node_unknown_length(n);
+    }
   }
   for (int axis = 0; axis < x->rank; axis++)
     REQUIRE(!dim_is(x->dims[axis], 0) || !dim_differs(out->dims[axis], dim_of(0)),
@@ -214,6 +224,11 @@ resize_plan resize_plan_of(const node *n, const tensor *in, const tensor *y) {
 const op op_resize = {
     "Resize",
     .since = 10,
+    .notes =
+        "`tf_half_pixel_for_nn` only with `nearest` and `floor`. With `tf_crop_and_resize`, `roi` "
+        "does not change the output's shape. `align_corners` spaces samples by the output's whole "
+        "length; ONNX's releases disagree there, so linear and cubic resizing to a fractional "
+        "length is refused if the scales arrive at run time. In opset 10, as `Upsample`.",
     .min_inputs = 1,
     .max_inputs = RESIZE_INPUTS,
     .attributes =
@@ -229,6 +244,9 @@ const op op_resize = {
 const op op_upsample = {
     "Upsample",
     .since = 7,
+    .notes =
+        "Coordinates are `asymmetric` and rounded down, or up if the scales are constants and none "
+        "is above 1.",
     .min_inputs = 2,
     .max_inputs = 2,
     .attributes = "mode:s scales:F",

@@ -1,71 +1,9 @@
-// Batch and layer normalisation.
-#include "graph/patch.h"
+// Layer normalisation.
 #include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/ops.h"
 
-enum { SCALE = 1, BIAS, MEAN, VARIANCE };
-
-static double inverse_deviation(const node *n, double variance) {
-  return 1 / sqrt(variance + attr_float(n, "epsilon", 1e-5F));
-}
-
-static ingot_status batch_norm_import(node *n, int opset, patch *p) {
-  bool trains = attr_int(n, "training_mode", 0);
-  for (int i = 1; i < n->out_count; i++) trains |= n->out[i] != NULL;
-  if (trains)
-    return fail(INGOT_UNSUPPORTED, "it runs in training mode; export the model for inference");
-  if (!attr_int(n, "spatial", 1))
-    return fail(INGOT_UNSUPPORTED, "Ingot lacks spatial=0; export the model with opset 9 or later");
-  patch_drop_attribute(p, "training_mode");
-  patch_drop_attribute(p, "spatial");
-  patch_drop_attribute(p, "momentum");
-  return INGOT_OK;
-}
-
-static ingot_status batch_norm_infer(const node *n, const fact *in, tensor_type *out) {
-  static const char *const names[] = {"X", "scale", "B", "input_mean", "input_var"};
-  const tensor_type *x = &in[0].type;
-  REQUIRE(x->rank, "the input is a scalar");
-  dim channels = x->rank > 1 ? x->dims[1] : dim_of(1);
-  for (int i = SCALE; i <= VARIANCE; i++) {
-    PASS(check_dtype(&in[i], FLOAT_TYPES, names[i]));
-    REQUIRE(in[i].type.rank == 1 && !dim_differs(in[i].type.dims[0], channels),
-            "'%s' has shape %s, but the input has shape %s", names[i], SHAPE(&in[i].type),
-            SHAPE(x));
-  }
-  return infer_same_shape(n, in, out);
-}
-
-static ingot_status batch_norm_reference(const node *n, const tensor *in, tensor *out) {
-  int64_t plane = tensor_span(in, 2, in->rank), channels = in[SCALE].shape[0];
-  double values[CHUNK];
-  for (int64_t index = 0, planes = tensor_count(in) / plane; index < planes; index++) {
-    int64_t channel = index % channels;
-    double mean = tensor_get(&in[MEAN], channel), bias = tensor_get(&in[BIAS], channel);
-    double factor =
-        tensor_get(&in[SCALE], channel) * inverse_deviation(n, tensor_get(&in[VARIANCE], channel));
-    for (int64_t first = index * plane, end = first + plane; first < end; first += CHUNK) {
-      int64_t count = min_i64(CHUNK, end - first);
-      tensor_load(in, first, 1, count, values);
-      for (int64_t i = 0; i < count; i++) values[i] = (values[i] - mean) * factor + bias;
-      tensor_store(out, first, 1, count, values);
-    }
-  }
-  return INGOT_OK;
-}
-
-const op op_batch_normalization = {
-    "BatchNormalization",
-    .since = 7,
-    .min_inputs = 5,
-    .max_inputs = 5,
-    .attributes = "epsilon:f momentum:f spatial:i training_mode:i",
-    .types = FLOAT_TYPES,
-    .import = batch_norm_import,
-    .infer = batch_norm_infer,
-    .reference = batch_norm_reference,
-};
+enum { SCALE = 1, BIAS };
 
 static ingot_dtype layer_norm_dtype(const node *n, const fact *in, int output) {
   if (!output) return in[0].type.dtype;
@@ -96,7 +34,7 @@ static void normalise_row(const node *n, const tensor *in, const tensor *out, in
     double deviation = tensor_get(in, at) - mean;
     squares += deviation * deviation;
   }
-  double factor = inverse_deviation(n, squares / (double)length);
+  double factor = 1 / sqrt(squares / (double)length + attr_float(n, "epsilon", 1e-5F));
   chunk x, scale, bias;
   bool has_bias = node_input(n, BIAS);
   for (int64_t first = start; first < end; first += CHUNK) {
