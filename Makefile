@@ -9,7 +9,7 @@ WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/b
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all help deps install demo test test-build test-models test-torch sanitize lint format \
-  soak bench bench-sdk clean python-deps
+  docs soak bench bench-sdk clean python-deps
 .NOTPARALLEL:
 
 all: ## build/ingot and libingot
@@ -88,6 +88,9 @@ lint: test-build .venv-lint/ready ## check formatting, clang-tidy, ruff and mypy
 format: .venv-lint/ready ## format all code
 	git ls-files '*.c' '*.h' | xargs clang-format -i
 	.venv-lint/bin/ruff format
+
+docs: test-build ## write the tables of docs/operators.md
+	.venv-test/bin/python scripts/operator_table.py build
 
 soak: test-build .venv-bench/ready ## run the long tests (installs PyTorch)
 	.venv-bench/bin/pytest -m soak

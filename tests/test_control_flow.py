@@ -1,5 +1,6 @@
 """If, Loop, Scan, sequences and functions, beyond ONNX's own cases."""
 
+import itertools
 import signal
 import subprocess
 import threading
@@ -326,3 +327,48 @@ def test_missing_operators_in_bodies_and_functions_are_listed_together():
     functions = [function("F", ["x"], [helper.make_node("Second", ["x"], ["y"])])]
     with pytest.raises(IngotError, match=r"(?s)(?=.*First)(?=.*Second)"):
         load(with_functions(g, [y], functions))
+
+
+def everything(g):
+    """A model with each kind of body, a function, sequences, strings and sizes from data."""
+    flag, x = g.input(dtype=bool), g.input(2, 4)
+
+    def step(i, going, y):
+        z = g.branch(flag, lambda: g.dense(y, 4, 4), lambda: g.F(x, domain="mine"))
+        return going, g.Concat(y, z, axis=0), g.ReduceSum(z)
+
+    trips = g.Min(3, 3)  # No one damaged byte can make it large.
+    grown, sums = g.loop(trips, True, [x], step, outputs=2)
+    body = g.body(lambda a, b: [g.Add(a, b)], np.float32, np.float32)
+    total = g.Scan(g.normal(4), grown, body=body, num_scan_inputs=1)
+    items = g.SequenceErase(g.SequenceInsert(g.SplitToSequence(grown), x))
+    outputs = [
+        sums,
+        items,
+        g.Optional(items),
+        g.NonZero(total),
+        g.Cast(total, to=TensorProto.STRING),
+    ]
+    return with_functions(
+        g, outputs, [function("F", ["x"], [helper.make_node("Exp", ["x"], ["y"])])]
+    )
+
+
+def test_each_failed_allocation_is_an_error(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(everything(Graph()))
+    subprocess.run(
+        [BUILD_DIR / "tests/c/test_allocation", tmp_path / "model.onnx"], env={}, check=True
+    )
+
+
+def test_a_damaged_byte_is_refused_or_harmless():
+    g = Graph()
+    model, refused = everything(g), 0
+    for place, change in itertools.product(range(len(model)), (1, 2)):
+        try:
+            load(
+                model[:place] + bytes([model[place] ^ change]) + model[place + 1 :], threads=1
+            ).run(flags(g, True)[0])
+        except IngotError:
+            refused += 1
+    assert len(model) < refused < 2 * len(model)

@@ -51,7 +51,7 @@ def check_random_graph(data):
     fixed, feeds = g.model(*outputs), g.feeds()
     for name, (shape, dtype) in g.inputs.items():
         g.inputs[name] = [maker.pick(n, n, f"{name}_{a}") for a, n in enumerate(shape)], dtype
-    note(printer.to_text(g.proto(*outputs).graph)[:20000])
+    note("\n".join([str(g.inputs), *map(printer.to_text, g.nodes), str(outputs)]))
     model = g.model(*outputs)
 
     plain = load(model, optimize=0).run(feeds)
@@ -86,7 +86,9 @@ def drop_unneeded(nodes, outputs):
 
 
 def search(number):
-    options = settings(max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    options = settings(
+        max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
 
     @seed(number)
     @options

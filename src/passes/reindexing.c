@@ -1,5 +1,5 @@
 // Rules that remove nodes which change nothing, or only renumber elements. All are bit-exact.
-#include "ops/ops.h"
+#include "ops/emit.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -17,12 +17,20 @@ static bool keeps_axes(const node *transpose) {
   return true;
 }
 
+static bool pads_nothing(const node *pad) {
+  const constant *pads = pad->in[1]->constant;
+  for (int64_t i = 0; pads && pads->tensor.data && i < tensor_count(&pads->tensor); i++)
+    if (tensor_get_int(&pads->tensor, i)) return false;
+  return pads && pads->tensor.data;
+}
+
 // The input that the node hands on unchanged, provided that its type and shape come out the same.
 static value *passed_through(const node *n) {
   const op *o = n->op;
   double x;
   if ((o->traits & OP_RESHAPES) || o == &op_cast || o == &op_expand ||
-      (o == &op_concat && n->in_count == 1) || (o == &op_transpose && keeps_axes(n)))
+      (o == &op_concat && n->in_count == 1) || (o == &op_transpose && keeps_axes(n)) ||
+      (o == &op_pad && pads_nothing(n)))
     return n->in[0];
   if (o == &op_div) return value_scalar(n->in[1], &x) && x == 1 ? n->in[0] : NULL;
   value *other = o == &op_mul ? other_than_scalar(n, &x) : NULL;
@@ -75,7 +83,22 @@ static bool fix_reshape_target(node *n, patch *p) {
   return true;
 }
 
+// x[i] for a constant i becomes a view, as in splitting queries, keys and values.
+static bool gather_as_slice(node *n, patch *p) {
+  const tensor_type *x = type_of(n->in[0]);
+  double index;
+  if (x->rank < 2 || type_of(n->in[1])->rank != 0 || !value_scalar(n->in[1], &index)) return false;
+  int64_t axis = (attr_int(n, "axis", 0) + x->rank) % x->rank, length = dim_value(x->dims[axis]);
+  if (!dim_is_known(x->dims[axis]) || index < (double)-length || index >= (double)length)
+    return false;
+  int64_t first = ((int64_t)index + length) % length;
+  patch_replace(p, n->out[0],
+                EMIT(p, squeeze, emit_slice(p, n->in[0], axis, first, first + 1), INTS(p, axis)));
+  return true;
+}
+
 const rule reindexing_rules[] = {
+    RULE(&op_gather, gather_as_slice, "Gathers of one index turned into views"),
     RULE(NULL, drop_identity, "nodes without effect removed"),
     RULE(&op_transpose, merge_transposes, "Transposes merged"),
     RULE(&op_reshape, fix_reshape_target, "computed Reshape targets made constant"),

@@ -21,3 +21,6 @@ target_link_options(test_allocation PRIVATE
 # Built here so that the linters see it; tests/test_install.py runs it.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/run_model.c)
 target_link_libraries(run_model PRIVATE ingot)
+
+add_executable(list_operators list_operators.c)
+target_link_libraries(list_operators PRIVATE ingot_internal)

@@ -1,4 +1,5 @@
-// The linker sends the library's allocations through here, to be counted or refused.
+// The linker sends the library's allocations through here, to be counted or refused. Given a model
+// with small inputs, it refuses that one's instead of the sample's.
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -54,16 +55,36 @@ static void a_repeated_run_allocates_nothing(void **state) {
   buffer_free(&bytes);
 }
 
+static const char *given_model;
+
+static ingot_status set_inputs_to_zeros(const ingot_engine *engine, ingot_context *context) {
+  static const int64_t zeros[1 << 16];
+  ingot_status status = INGOT_OK;
+  const ingot_tensor *t;
+  for (size_t i = 0; !status && (t = ingot_engine_prepared_input(engine, i)); i++) {
+    assert_true(ingot_tensor_bytes(t) <= sizeof zeros);
+    status = ingot_tensor_is_sequence(t)
+                 ? ingot_context_set_input_sequence(context, ingot_tensor_name(t), 0)
+                 : ingot_context_set_input(context, ingot_tensor_name(t), ingot_tensor_dtype(t),
+                                           ingot_tensor_rank(t), ingot_tensor_shape(t), zeros);
+  }
+  return status;
+}
+
 static ingot_status live_a_whole_life(const buffer *bytes, const char *path) {
   ingot_engine *built = NULL, *loaded = NULL;
   ingot_context *context = NULL;
   char *json = NULL;
-  ingot_status status = ingot_engine_load_memory(bytes->data, bytes->size, NULL, &built);
+  ingot_status status = given_model
+                            ? ingot_engine_load(given_model, NULL, &built)
+                            : ingot_engine_load_memory(bytes->data, bytes->size, NULL, &built);
+  if (!status) status = ingot_engine_export(built, path);
   if (!status) status = ingot_engine_save(built, path);
   if (!status) status = ingot_engine_load(path, NULL, &loaded);
   if (!status) status = ingot_engine_describe(loaded, &json);
   if (!status) status = ingot_context_create(loaded, &context);
-  if (!status) status = set_sample_input(context, x, 2);
+  if (!status)
+    status = given_model ? set_inputs_to_zeros(loaded, context) : set_sample_input(context, x, 2);
   if (!status) status = ingot_context_run(context);
   ingot_string_free(json);
   ingot_context_free(context);
@@ -96,7 +117,8 @@ static void each_failed_allocation_is_an_error(void **state) {
   buffer_free(&bytes);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+  given_model = argv[1];
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_repeated_run_allocates_nothing),
       cmocka_unit_test(each_failed_allocation_is_an_error),

@@ -202,6 +202,7 @@ static void conv_task(const step *s, int64_t index, void *scratch) {
   } else {
     list_pixels(p, &t, mk->mr, image, pitch, scratch);
     o.row_distance = pitch * p->window.stride[WIDTH];
+    o.padding = p->zeros;
   }
   product_run(&p->product, mk, &t, &o);
 }

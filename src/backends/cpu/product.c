@@ -151,6 +151,14 @@ static block_start block_after(const product_plan *p, const product_task *t, blo
   return at;
 }
 
+// A widely dilated filter has many of its taps outside the picture.
+static bool is_all_padding(const gemm_args *g, int mr, const float *padding) {
+  for (int tap = 0; tap < g->taps; tap++)
+    for (int i = 0; i < g->m; i++)
+      if (g->rows[tap * mr + i] != padding) return false;
+  return true;
+}
+
 static void run_block(const product_plan *p, const microkernels *mk, const product_task *t,
                       const product_operands *o, block_start at, block_start next) {
   const product_size *s = &p->size;
@@ -164,7 +172,8 @@ static void run_block(const product_plan *p, const microkernels *mk, const produ
                  .b_start = at.tap * s->k + at.k,
                  .c_pitch = o->out_pitch,
                  .accumulate = at.tap || at.k};
-  g.finish = g.b_start + g.taps * g.k == depth;
+  const int64_t k = g.k;
+  g.finish = g.b_start + g.taps * k == depth;
   if (at.column == t->first_column)
     g.a_ahead = o->row_distance * 2 * mk->mr * (int64_t)sizeof(float);
   if (p->prefetch_weights) {
@@ -179,7 +188,8 @@ static void run_block(const product_plan *p, const microkernels *mk, const produ
     g.rows = o->table + done * s->taps + at.tap * mk->mr;
     g.c = o->out + row * o->out_pitch + at.column;
     g.epilogue = epilogue_at(o->epilogue, row, at.column);
-    mk->gemm(&g);
+    g.k = is_all_padding(&g, mk->mr, o->padding) ? 0 : k;
+    if (g.k || !g.accumulate || g.finish) mk->gemm(&g);
   }
 }
 

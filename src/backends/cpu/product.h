@@ -45,6 +45,7 @@ typedef struct {
   float *out;
   int64_t out_pitch;
   epilogue epilogue;
+  const float *padding;  // The row of zeros in the table, if it has one.
 } product_operands;
 
 // Fills a table for one tap, whose rows lie `pitch` apart.

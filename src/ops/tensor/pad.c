@@ -1,33 +1,27 @@
 // Pad, CenterCropPad and Trilu: a tensor with its margins or corners filled.
+#include "ops/pad.h"
+
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/network/layer.h"
 #include "ops/ops.h"
 
-enum { PADS = 1, FILLER, AXES, PAD_INPUTS };
-
-typedef enum { CONSTANT, EDGE, REFLECT, WRAP } pad_mode;
-
-// A negative amount crops. The other modes repeat only what cropping leaves.
-typedef struct {
-  pad_mode mode;
-  dim before[MAX_RANK], after[MAX_RANK];
-} padding;
+enum { PADS = 1, AXES = PAD_FILLER + 1, PAD_INPUTS };
 
 static ingot_status pad_import(node *n, int opset, patch *p) {
   REQUIRE(!attr_find(n, "value") || !node_input(n, 0) ||
               dtype_in(n->in[0]->fact.type.dtype, NUMBER_TYPES),
           "attribute 'value' can pad only numbers");
   patch_attribute_to_input(p, "pads", PADS);
-  patch_attribute_to_input(p, "value", FILLER);
+  patch_attribute_to_input(p, "value", PAD_FILLER);
   return INGOT_OK;
 }
 
 static ingot_status plan_padding(const node *n, const fact *in, padding *plan) {
   static const char *const modes[] = {"constant", "edge", "reflect", "wrap", NULL};
   int mode = choice_attribute(n, "mode", modes);
-  *plan = (padding){CONSTANT};
+  *plan = (padding){PAD_CONSTANT};
   REQUIRE(mode >= 0, "there is no mode '%s'", attr_string(n, "mode", ""));
   plan->mode = (pad_mode)mode;
   int rank = in[0].type.rank;
@@ -62,28 +56,33 @@ static int64_t length_after_cropping(const padding *plan, int axis, int64_t leng
 static ingot_status pad_infer(const node *n, const fact *in, tensor_type *out) {
   const tensor_type *x = &in[0].type;
   padding plan;
-  PASS(check_scalar(OPTIONAL_INPUT(n, in, FILLER), "constant_value"));
+  PASS(check_scalar(OPTIONAL_INPUT(n, in, PAD_FILLER), "constant_value"));
   PASS(plan_padding(n, in, &plan));
   out->rank = x->rank;
   for (int axis = 0; axis < x->rank; axis++) {
     dim before = plan.before[axis], after = plan.after[axis];
     out->dims[axis] = dim_add(x->dims[axis], dim_add(before, after));
     if (!dim_is_known(x->dims[axis]) || !dim_is_known(before) || !dim_is_known(after)) continue;
-    REQUIRE(plan.mode == CONSTANT || dim_is(out->dims[axis], 0) ||
+    REQUIRE(plan.mode == PAD_CONSTANT || dim_is(out->dims[axis], 0) ||
                 length_after_cropping(&plan, axis, dim_value(x->dims[axis])) > 0,
             "axis %d of shape %s has no elements left to repeat", axis, SHAPE(x));
   }
   return INGOT_OK;
 }
 
-// The input's place that place `index` of the output copies; negative for the constant.
-static int64_t pad_source(const padding *plan, int axis, int64_t length, int64_t index) {
+ingot_status padding_of(const node *n, const tensor *in, padding *plan) {
+  fact facts[PAD_INPUTS] = {0};
+  for (int i = 0; i < n->in_count; i++) facts[i] = fact_of_tensor(&in[i]);
+  return plan_padding(n, facts, plan);
+}
+
+int64_t pad_source(const padding *plan, int axis, int64_t length, int64_t index) {
   int64_t before = dim_value(plan->before[axis]), first = max_i64(-before, 0);
   int64_t kept = length_after_cropping(plan, axis, length), at = index - max_i64(before, 0);
   if (at >= 0 && at < kept) return first + at;
-  if (plan->mode == CONSTANT) return -1;
-  if (plan->mode == EDGE || kept == 1) return first + clamp_i64(at, 0, kept - 1);
-  int64_t period = plan->mode == WRAP ? kept : 2 * (kept - 1);
+  if (plan->mode == PAD_CONSTANT) return -1;
+  if (plan->mode == PAD_EDGE || kept == 1) return first + clamp_i64(at, 0, kept - 1);
+  int64_t period = plan->mode == PAD_WRAP ? kept : 2 * (kept - 1);
   int64_t phase = (at % period + period) % period;
   return first + (phase < kept ? phase : period - phase);
 }
@@ -104,12 +103,10 @@ static ingot_status pad_reference(const node *n, const tensor *in, tensor *out) 
     tensor_copy(out, in);
     return INGOT_OK;
   }
-  fact facts[PAD_INPUTS] = {0};
-  for (int i = 0; i < n->in_count; i++) facts[i] = fact_of_tensor(&in[i]);
   padding plan;
-  PASS(plan_padding(n, facts, &plan));
+  PASS(padding_of(n, in, &plan));
   static const char zero[sizeof(int64_t)];
-  const char *filler = node_input(n, FILLER) ? in[FILLER].data : zero, *from = in->data;
+  const char *filler = node_input(n, PAD_FILLER) ? in[PAD_FILLER].data : zero, *from = in->data;
   int last = out->rank - 1;
   int64_t size = (int64_t)ingot_dtype_size(out->dtype);
   char *to = out->data;
@@ -143,7 +140,7 @@ const op op_pad = {
     .max_inputs = PAD_INPUTS,
     .attributes = "mode:s pads:I value:f",
     .types = ALL_TYPES,
-    .same_type_inputs = INPUT_BIT(0) | INPUT_BIT(FILLER),
+    .same_type_inputs = INPUT_BIT(0) | INPUT_BIT(PAD_FILLER),
     .shape_inputs = INPUT_BIT(PADS) | INPUT_BIT(AXES),
     .import = pad_import,
     .infer = pad_infer,

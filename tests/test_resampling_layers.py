@@ -1,11 +1,11 @@
-"""The CPU's transposed convolution, interpolation, RoiAlign, sums and one-input functions."""
+"""The CPU's layers that resample, sum, pad and scatter, and its one-input functions."""
 
 import itertools
 
 import numpy as np
 import pytest
 
-from graphs import Graph, check, instruction_sets, kernels, load
+from graphs import Graph, assert_close, check, instruction_sets, kernels, load
 
 
 def check_fast(g, kernel, *outputs, **options):
@@ -37,6 +37,15 @@ def test_conv_transpose_of_a_tensor_that_is_known_from_shapes():
     ones = g.ConstantOfShape(g.Shape(g.input(1, 2, "h", 3)))
     y = g.ConvTranspose(g.Add(ones, 1.0), g.normal(2, 3, 2, 2), g.normal(3), strides=[2, 1])
     check(g, y, feeds=g.feeds(h=4))
+
+
+@pytest.mark.parametrize("channels", [5, 1100])
+def test_taps_that_lie_wholly_in_the_padding(channels):
+    g = Graph()
+    x = g.input(1, channels, 9, 14)
+    y = g.conv(x, channels, 70, dilations=[8, 8], pads=[8] * 4)
+    far = g.conv(x, channels, 70, pads=[9, 0, 0, 0])
+    check_fast(g, "conv", g.Relu(y), g.Sigmoid(far))
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
@@ -91,3 +100,36 @@ def test_functions_agree_with_the_reference_at_the_edges(op):
         engine = load(g.model(y), isa)
         assert "elementwise" in kernels(engine.describe())
         np.testing.assert_allclose(engine.run(feeds)[y], wanted, 1e-6, 1e-44)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_padding_and_cropping_in_any_layout(mode):
+    g = Graph()
+    x = g.Transpose(g.input(3, 4, 2), perm=[2, 0, 1])
+    amounts = [(0, 0), (1, 2), (7, 0), (-1, 3), (2, -1)]
+    if mode == "constant":
+        amounts += [(5, -4), (-2, 1)]
+    outputs = [
+        g.Pad(x, [a[0], b[0], c[0], a[1], b[1], c[1]], 2.5, mode=mode)
+        for a, b, c in itertools.product(amounts, repeat=3)
+    ]
+    engine, feeds = load(g.model(*outputs)), g.feeds()
+    assert set(kernels(engine.describe())) == {"view", "pad"}
+    assert_close(engine.run(feeds), load(g.model(*outputs), optimize=0).run(feeds), 0)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("spread", [(2, 1, 1), (1, 3, 1), (2, 3, 4), (1, 1, 1)])
+@pytest.mark.parametrize("width", [4, 5])
+def test_scatter_with_expanded_indices(axis, spread, width):
+    g = Graph()
+    x, updates, indices = g.input(4, 4, width), g.input(2, 3, 4), g.input(*spread, dtype=np.int64)
+    y = g.ScatterElements(x, g.Expand(indices, [2, 3, 4]), updates, axis=axis)
+    check_fast(g, "scatter", y, feeds=g.feeds() | {indices: g.random.integers(-4, 4, spread)})
+
+
+def test_a_gather_of_one_index_and_an_empty_pad_cost_nothing():
+    g = Graph()
+    x = g.Pad(g.input(3, 4, 5), [0] * 6)
+    report = check(g, g.Gather(x, -1), g.Gather(x, 2, axis=-2))
+    assert set(kernels(report)) == {"view"}
