@@ -32,6 +32,8 @@ def measure(name: str, exporter: str, path: Path, threads: int, plan: Plan) -> R
     ]
     with loaded_workers(setups) as loaded:
         workers = {setup.engine: worker for setup, worker in loaded.items()}
+        for worker in workers.values():  # ONNX Runtime lays out its memory on its second run.
+            worker.call("timed_run")
         want = workers[ONNX_RUNTIME].call("outputs")
         check_agreement(name, workers[INGOT].call("outputs"), want)
         rounds = list(rounds_of_turns(workers, plan))
