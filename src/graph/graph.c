@@ -225,6 +225,7 @@ static bool clone_links(node *clone, const node *n, value **clones) {
   clone->part_of = n->part_of;
   clone->attributes = n->attributes;
   clone->attribute_count = n->attribute_count;
+  clone->prepared = n->prepared;
   for (; clone->body_count < n->body_count; clone->body_count++)
     if (!(clone->bodies[clone->body_count] = graph_clone(n->bodies[clone->body_count])))
       return false;

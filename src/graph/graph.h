@@ -37,6 +37,7 @@ struct node {
   use *in_uses;
   attribute *attributes;
   int attribute_count;
+  const void *prepared;  // Tables that `import` made from the attributes, for the operator alone.
   // The graphs that an If or a Loop runs. What they read from outside comes last among the node's
   // inputs, body after body.
   graph *bodies[2];

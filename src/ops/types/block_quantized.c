@@ -56,7 +56,7 @@ static value *nbits_weights(const node *n, const weight_layout *l, patch *p) {
 }
 
 static ingot_status matmul_nbits_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   weight_layout l = {attr_int(n, "K", 0), attr_int(n, "N", 0), attr_int(n, "bits", 4),
                      attr_int(n, "block_size", 0)};
   PASS(check_bits(l.bits));
@@ -109,7 +109,7 @@ static value *look_up_codes(patch *p, value *bytes, int64_t bits, value *count) 
 }
 
 static ingot_status gather_blocks_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   quantized w = {n->in[0], n->in[2], node_input(n, 3)};
   value *indices = n->in[1];
   PASS(require_rank(indices));

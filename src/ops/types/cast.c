@@ -24,11 +24,13 @@ static const op *settle_cast(const node *n, ingot_dtype to, patch *p) {
 static ingot_status cast_import(node *n, int opset, patch *p) {
   PASS(check_before_replacing(n));
   REQUIRE(attr_find(n, "to"), "attribute 'to' is missing");
-  n->op = settle_cast(n, attr_dtype(n, "to"), p);
+  n->op = settle_cast(n, dtype_attribute(n, "to", 0), p);
   return INGOT_OK;
 }
 
-ingot_dtype cast_dtype(const node *n, const fact *in, int output) { return attr_dtype(n, "to"); }
+ingot_dtype cast_dtype(const node *n, const fact *in, int output) {
+  return dtype_attribute(n, "to", 0);
+}
 
 static ingot_status cast_infer(const node *n, const fact *in, tensor_type *out) {
   REQUIRE(out->dtype != INGOT_STRING, "a number is needed in place of a string");
@@ -95,7 +97,7 @@ const op op_cast = {
 };
 
 static ingot_status cast_like_import(node *n, int opset, patch *p) {
-  PASS(check_before_replacing(n));
+  PASS(check_before_expanding(n));
   ingot_dtype to = n->in[1]->fact.type.dtype;
   const op *cast = settle_cast(n, to, p);
   patch_replace(p, n->out[0],

@@ -6,12 +6,6 @@
 // The Cast that has strings on either side. Files reach it only through Cast's `import`.
 extern const op op_cast_text;
 
-// An attribute that holds a type's number; INGOT_DTYPE_UNDEFINED if it is absent.
-static inline ingot_dtype attr_dtype(const node *n, const char *name) {
-  int64_t code = attr_int(n, name, 0);
-  return (ingot_dtype)(code >= 0 && code < SEQUENCE_OF ? code : SEQUENCE_OF - 1);
-}
-
 // A `result_dtype` hook.
 ingot_dtype cast_dtype(const node *n, const fact *in, int output);
 // Stores `count` numbers from place `first` on, as the node's 'saturate' and 'round_mode' ask.

@@ -1,7 +1,7 @@
 // Pack and Unpack: small codes end to end along one axis, from the lowest bit up.
+#include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/ops.h"
-#include "ops/types/cast.h"
 
 #define WORD_TYPES (DTYPE_BIT(INGOT_UINT8) | DTYPE_BIT(INGOT_UINT32))
 
@@ -48,12 +48,12 @@ static uint8_t *byte_at(const tensor *words, lane l, int64_t bit) {
 }
 
 static ingot_dtype pack_dtype(const node *n, const fact *in, int output) {
-  return attr_find(n, "output_type") ? attr_dtype(n, "output_type") : INGOT_UINT8;
+  return dtype_attribute(n, "output_type", INGOT_UINT8);
 }
 
 static ingot_status pack_infer(const node *n, const fact *in, tensor_type *out) {
   PASS(check_coding(n, &in->type));
-  PASS(check_dtype(&(fact){*out}, WORD_TYPES, "y"));
+  PASS(check_result_dtype(out, WORD_TYPES, "output_type"));
   PASS(infer_same_shape(n, in, out));
   dim *length = &out->dims[axis_attribute(n, -1, out->rank)];
   *length = word_count(coding_of(n), *length, out->dtype);
@@ -107,8 +107,7 @@ static ingot_status unpack_infer(const node *n, const fact *in, tensor_type *out
   PASS(check_scalar(&in[1], "count"));
   PASS(infer_same_shape(n, in, out));
   int axis = axis_attribute(n, -1, out->rank);
-  dim count = out->dims[axis] =
-      fact_has_contents(&in[1]) ? fact_element(&in[1], 0) : node_unknown_length(n);
+  dim count = out->dims[axis] = length_of_scalar(n, &in[1]);
   REQUIRE(!dim_differs(word_count(coding_of(n), count, in->type.dtype), in->type.dims[axis]),
           "axis %d of shape %s does not hold the %" PRId64 " codes that are asked for", axis,
           SHAPE(&in->type), dim_estimate(count));

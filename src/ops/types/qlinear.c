@@ -71,7 +71,7 @@ const op op_qlinear_softmax = {QLINEAR("QLinearSoftmax", 2, 5), .attributes = "a
                                .types = BYTE_TYPES, .import = softmax_import};
 
 static ingot_status where_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   value *a = dequantized_input(p, 1), *b = dequantized_input(p, 4);
   return finish(p, EMIT(p, where, n->in[0], a, b), 7, n->in[1]);
 }
@@ -80,7 +80,7 @@ const op op_qlinear_where = {QLINEAR("QLinearWhere", 9, 9), .types = DTYPE_BIT(I
                              .import = where_import};
 
 static ingot_status concat_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   REQUIRE(attr_find(n, "axis"), "attribute 'axis' is missing");
   REQUIRE(n->in_count % 3 == 2, "each tensor must come with its scale and its zero point");
   int count = n->in_count / 3;

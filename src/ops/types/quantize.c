@@ -126,7 +126,7 @@ static double rounded_to(ingot_dtype dtype, double x) {
 }
 
 static ingot_dtype division_type(const node *n, ingot_dtype scale) {
-  if (attr_dtype(n, "precision")) return attr_dtype(n, "precision");
+  if (dtype_attribute(n, "precision", 0)) return dtype_attribute(n, "precision", 0);
   return is_float(scale) ? scale : scale == INGOT_INT32 ? INGOT_FLOAT64 : INGOT_FLOAT32;
 }
 
@@ -174,13 +174,13 @@ static ingot_status quantize_import(node *n, int opset, patch *p) {
 }
 
 static ingot_dtype quantize_dtype(const node *n, const fact *in, int output) {
-  if (attr_dtype(n, "output_dtype")) return attr_dtype(n, "output_dtype");
+  if (dtype_attribute(n, "output_dtype", 0)) return dtype_attribute(n, "output_dtype", 0);
   return node_input(n, 2) ? in[2].type.dtype : INGOT_UINT8;
 }
 
 static ingot_status quantize_infer(const node *n, const fact *in, tensor_type *out) {
   PASS(check_dtype(&in[1], SCALE_TYPES | DTYPE_BIT(INGOT_INT32), "scale"));
-  PASS(check_dtype(&(fact){*out}, CODE_TYPES, "y"));
+  PASS(check_result_dtype(out, CODE_TYPES, "output_dtype"));
   REQUIRE(!node_input(n, 2) || in[2].type.dtype == out->dtype,
           "'output_dtype' is %s, but the zero point is %s", ingot_dtype_name(out->dtype),
           ingot_dtype_name(in[2].type.dtype));
@@ -235,12 +235,13 @@ static ingot_status dequantize_reference(const node *n, const tensor *in, tensor
 }
 
 static ingot_dtype dequantize_dtype(const node *n, const fact *in, int output) {
-  return attr_dtype(n, "output_dtype") ? attr_dtype(n, "output_dtype") : in[1].type.dtype;
+  return dtype_attribute(n, "output_dtype", 0) ? dtype_attribute(n, "output_dtype", 0)
+                                               : in[1].type.dtype;
 }
 
 static ingot_status dequantize_infer(const node *n, const fact *in, tensor_type *out) {
   PASS(check_dtype(&in[1], SCALE_TYPES, "scale"));
-  PASS(check_dtype(&(fact){*out}, FLOAT_TYPES, "y"));
+  PASS(check_result_dtype(out, FLOAT_TYPES, "output_dtype"));
   PASS(check_granularity(n, in));
   return infer_same_shape(n, in, out);
 }

@@ -1,12 +1,10 @@
 #include "ops/types/quantized.h"
 
 ingot_status check_quantized_node(const node *n, uint32_t needed_inputs) {
-  PASS(check_before_replacing(n));
-  REQUIRE(n->out_count == 1, "it has %d outputs, but gives only one", n->out_count);
+  PASS(check_before_expanding(n));
   for (int i = 0; i < 31; i++)
     REQUIRE(!(needed_inputs & INPUT_BIT(i)) || node_input(n, i), "its input %d is missing", i);
-  if (dtype_in(dtype_of(n->in[0]), n->op->types)) return INGOT_OK;
-  return fail(INGOT_UNSUPPORTED, "it does not take %s input", ingot_dtype_name(dtype_of(n->in[0])));
+  return INGOT_OK;
 }
 
 value *emit_scalar_of(patch *p, value *x) {

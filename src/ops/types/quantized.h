@@ -16,8 +16,7 @@ static inline quantized quantized_input(const node *n, int first) {
   return (quantized){node_input(n, first), node_input(n, first + 1), node_input(n, first + 2)};
 }
 
-// For an `import` that replaces its node: refuses it if it lacks one of these inputs, or has
-// several outputs, or a first input of the wrong type.
+// check_before_expanding(), for a node that needs inputs which follow optional ones.
 ingot_status check_quantized_node(const node *n, uint32_t needed_inputs);
 
 // A tensor of one element as a scalar. NULL stays NULL.

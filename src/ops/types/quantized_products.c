@@ -49,7 +49,7 @@ static value *requantize(patch *p, value *sums, value *scale, value *y_scale, va
 }
 
 static ingot_status qlinear_matmul_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   quantized a = quantized_input(n, 0), b = quantized_input(n, 3);
   value *sums = product_of_codes(p, a, b);
   patch_replace(p, n->out[0], requantize(p, sums, product_of_scales(p, a, b), n->in[6], n->in[7]));
@@ -74,7 +74,7 @@ static value *along_channels(patch *p, value *list, int rank) {
 }
 
 static ingot_status qlinear_conv_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   quantized x = quantized_input(n, 0), w = quantized_input(n, 3);
   PASS(require_rank(w.codes));
   int rank = rank_of(w.codes);
@@ -99,7 +99,7 @@ const op op_microsoft_qlinear_conv = {QLINEAR_CONV, .domain = MICROSOFT_DOMAIN, 
                                       .attributes = WINDOW_ATTRIBUTES " group:i channels_last:i"};
 
 static ingot_status qgemm_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   quantized a = quantized_input(n, 0), b = quantized_input(n, 3);
   value *y_scale = node_input(n, 7), *y_zero = node_input(n, 8);
   REQUIRE(!y_scale == !y_zero, "it must have both 'y_scale' and 'y_zero_point', or neither");
@@ -132,7 +132,7 @@ static void replace_with_real_product(patch *p, quantized a, quantized b, value 
 }
 
 static ingot_status matmul_integer_to_float_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   replace_with_real_product(p, (quantized){n->in[0], n->in[2], node_input(n, 4)},
                             (quantized){n->in[1], n->in[3], node_input(n, 5)}, node_input(n, 6));
   return INGOT_OK;
@@ -149,7 +149,7 @@ const op op_matmul_integer_to_float = {
 };
 
 static ingot_status dynamic_quantize_matmul_import(node *n, int opset, patch *p) {
-  PASS(check_quantized_node(n, 0));
+  PASS(check_before_expanding(n));
   value *a[3];
   patch_node_outputs(p, &op_dynamic_quantize_linear, VALUES(n->in[0]), NO_ATTRS, a, 3);
   replace_with_real_product(p, (quantized){a[0], a[1], a[2]}, quantized_input(n, 1),
