@@ -103,7 +103,8 @@ BAD_FILES = {
     "damaged .npy header": GOOD.replace(b"(2, 3)", b"(2,-3)"),
     "format 9": GOOD[:6] + b"\x09" + GOOD[7:],
     "Python objects": saved(np.array([{}])),
-    "holds strings": saved(np.array(["a"])),
+    "holds strings of bytes": saved(np.array([b"a"])),
+    "holds a NUL": saved(np.array(["a\0b"])),
     "complex numbers": saved(np.zeros(3, np.complex64)),
     "holds records": saved(np.zeros(3, [("shape", "f4")])),
     "holds float64, but input 'x' is float32; save it as x.astype('float32')": saved(

@@ -38,7 +38,8 @@ add_executable(
   photo_options.c
   report.c
   run_photos.c
-  tensors.c)
+  tensors.c
+  unicode.c)
 set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)
 target_link_libraries(ingot_cli PRIVATE ingot_pictures ingot_JSON_C)
 

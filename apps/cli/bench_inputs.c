@@ -19,6 +19,7 @@ static void fill(const array *a, uint64_t seed) {
       case INGOT_FLOAT64: ((double *)a->data)[i] = (bits + 1) * 0x1p-24; break;
       case INGOT_FLOAT16: ((uint16_t *)a->data)[i] = (uint16_t)(0x3c00 - bits % 0x1000); break;
       case INGOT_BFLOAT16: ((uint16_t *)a->data)[i] = (uint16_t)(0x3f80 - bits % 0x200); break;
+      case INGOT_STRING: ((const char **)a->data)[i] = "1"; break;
       default:
         if (size == 1) ((uint8_t *)a->data)[i] = 1;
         if (size == 2) ((uint16_t *)a->data)[i] = 1;
@@ -37,6 +38,8 @@ static outcome allocate(array *a, const char *name) {
 
 static outcome make_up(const ingot_tensor *prepared, array *a, uint64_t seed) {
   const char *name = ingot_tensor_name(prepared);
+  // Binding leaves the one unset, and refuses the other.
+  if (ingot_tensor_is_optional(prepared) || ingot_tensor_is_sequence(prepared)) return DONE;
   int rank = ingot_tensor_rank(prepared);
   if (rank == INGOT_VARIABLE || rank > MAX_RANK)
     return FAIL("input '%s' may have any shape; declare one, as in --shape %s=1x3x224x224", name,

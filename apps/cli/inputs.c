@@ -74,20 +74,31 @@ outcome inputs_bind(const input_set *inputs, ingot_context *context) {
     const array *a = &inputs->arrays[i];
     const ingot_tensor *wanted = ingot_engine_input(inputs->engine, i);
     const char *name = input_name(inputs, i), *dtype = ingot_dtype_name(ingot_tensor_dtype(wanted));
+    if (!a->data && ingot_tensor_is_optional(wanted)) continue;
+    if (ingot_tensor_is_sequence(wanted))
+      return FAIL(
+          "input '%s' is a sequence, which no .npy file holds; run the model from Python or C",
+          name);
     if (!a->data)
       return FAIL("input '%s' (%s, %s) is missing; add --input %s=FILE.npy", name, dtype,
                   shape_phrase(ingot_tensor_rank(wanted), ingot_tensor_shape(wanted)).text, name);
-    if (a->dtype != ingot_tensor_dtype(wanted))
-      return FAIL("'%s' holds %s, but input '%s' is %s; save it as x.astype('%s')",
-                  inputs->paths[i], ingot_dtype_name(a->dtype), name, dtype, dtype);
+    ingot_dtype type = ingot_tensor_dtype(wanted);
+    if (a->untyped ? !is_tiny(type) : a->dtype != type)
+      return FAIL("'%s' holds %s, but input '%s' is %s; save it as x.astype('%s')%s",
+                  inputs->paths[i], a->untyped ? "raw bytes" : ingot_dtype_name(a->dtype), name,
+                  dtype, type == INGOT_STRING ? "str" : dtype,
+                  is_tiny(type) ? ", with ml_dtypes imported" : "");
     PASS(check_about(inputs->paths[i],
-                     ingot_context_set_input(context, name, a->dtype, a->rank, a->shape, a->data)));
+                     ingot_context_set_input(context, name, type, a->rank, a->shape, a->data)));
   }
   return DONE;
 }
 
 void inputs_free(input_set *inputs) {
-  for (size_t i = 0; i < inputs->count; i++) free(inputs->arrays[i].data);
+  for (size_t i = 0; i < inputs->count; i++) {
+    free(inputs->arrays[i].data);
+    free(inputs->arrays[i].text);
+  }
   free(inputs->arrays);
   free(inputs->paths);
 }

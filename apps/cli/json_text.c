@@ -5,26 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The length of the UTF-8 sequence at `c`; 0 if it is malformed.
-static size_t sequence_length(const unsigned char *c) {
-  if (*c < 0x80) return 1;
-  if (*c < 0xc2 || *c > 0xf4) return 0;
-  size_t length = 2U + (*c >= 0xe0) + (*c >= 0xf0);
-  for (size_t i = 1; i < length; i++)
-    if ((c[i] & 0xc0) != 0x80) return 0;
-  bool overlong = (*c == 0xe0 && c[1] < 0xa0) || (*c == 0xf0 && c[1] < 0x90);
-  bool unassignable = (*c == 0xed && c[1] >= 0xa0) || (*c == 0xf4 && c[1] >= 0x90);
-  return overlong || unassignable ? 0 : length;
-}
+#include "unicode.h"
 
 json_object *text_json(const char *text) {
   char *copy = text ? strdup(text) : NULL;
   if (!copy) return NULL;
-  for (char *c = copy; *c;) {
-    size_t length = sequence_length((const unsigned char *)c);
-    if (!length) *c = '?';
-    c += length;
-  }
+  for (const char *at = text, *start = text; utf8_next(&at); start = at)
+    if (at == start + 1 && *start & 0x80) copy[start - text] = '?';
   json_object *value = json_object_new_string(copy);
   free(copy);
   return value;

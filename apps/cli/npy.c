@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "files.h"
+#include "unicode.h"
 
 #define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
 
@@ -21,6 +22,7 @@ static const struct {
 
 typedef struct {
   bool swapped, column_major;
+  size_t item_bytes;
 } storage;
 
 // The header is a Python dictionary. Returns where a key's value starts, or NULL.
@@ -51,18 +53,27 @@ static outcome parse_header(const char *path, const char *header, array *a, stor
   size_t length = strcspn(type, "'\"");
   for (size_t i = 0; i < COUNT_OF(types); i++)
     if (length == 2 && strncmp(type, types[i].code, 2) == 0) a->dtype = types[i].dtype;
-  if (a->dtype) return DONE;
-  const char *holds = *type == 'O'                   ? "Python objects"
-                      : *type == '['                 ? "records"
-                      : *type == 'c'                 ? "complex numbers"
-                      : *type == 'U' || *type == 'S' ? "strings"
-                                                     : "a type that no model takes";
-  return FAIL("'%s' holds %s; save an array of plain numbers, such as x.astype('float32')", path,
-              holds);
+  a->untyped = length == 2 && (*type == 'V' || *type == 'f') && type[1] == '1';
+  if (a->untyped) a->dtype = INGOT_UINT8;
+  stored->item_bytes = ingot_dtype_size(a->dtype);
+  if (*type == 'U' && length < 10 && strspn(type + 1, "0123456789") == length - 1) {
+    a->dtype = INGOT_STRING;
+    stored->item_bytes = sizeof(uint32_t) * strtoul(type + 1, NULL, 10);
+  }
+  if (stored->item_bytes) return DONE;
+  const char *holds = *type == 'O'   ? "Python objects"
+                      : *type == '[' ? "records"
+                      : *type == 'c' ? "complex numbers"
+                      : *type == 'S' ? "strings of bytes"
+                                     : "a type that no model takes";
+  return FAIL(
+      "'%s' holds %s; save an array of plain numbers, such as x.astype('float32'), or of text, as "
+      "x.astype(str)",
+      path, holds);
 }
 
 static void swap_bytes(const array *a) {
-  size_t size = ingot_dtype_size(a->dtype);
+  size_t size = a->dtype == INGOT_STRING ? sizeof(uint32_t) : ingot_dtype_size(a->dtype);
   uint8_t *data = a->data;
   for (size_t at = 0; at < a->bytes; at += size) {
     for (size_t low = at, high = at + size - 1; low < high; low++, high--) {
@@ -73,10 +84,10 @@ static void swap_bytes(const array *a) {
   }
 }
 
-static outcome make_row_major(array *a) {
+static outcome make_row_major(array *a, size_t size) {
   uint8_t *rows = malloc(a->bytes);
   NEED_MEMORY(rows);
-  size_t size = ingot_dtype_size(a->dtype), step[MAX_RANK] = {0}, from = 0;
+  size_t step[MAX_RANK] = {0}, from = 0;
   int64_t index[MAX_RANK] = {0};
   for (int axis = 0; axis < a->rank; axis++)
     step[axis] = axis ? step[axis - 1] * (size_t)a->shape[axis - 1] : size;
@@ -92,6 +103,27 @@ static outcome make_row_major(array *a) {
   free(a->data);
   a->data = rows;
   return DONE;
+}
+
+// NumPy gives each string `width` code points, with zeros after its end.
+static outcome decode_strings(const char *path, array *a, size_t width) {
+  size_t count = a->bytes / sizeof(uint32_t) / width;
+  char *to = a->text = malloc(a->bytes + count + 1);
+  NEED_MEMORY(to);
+  const char **strings = (const char **)calloc(count + 1, sizeof *strings);
+  NEED_MEMORY(strings);
+  uint32_t *points = a->data;
+  a->data = (void *)strings;
+  a->bytes = count * sizeof *strings;
+  size_t done = 0;
+  for (; done < count; done++) {
+    strings[done] = to;
+    if (!(to = utf8_encode(points + done * width, width, to))) break;
+  }
+  free(points);
+  if (done == count) return DONE;
+  return FAIL("string %zu of '%s' holds a NUL, or is not Unicode; mend it and save it again", done,
+              path);
 }
 
 // The array already owns the file's bytes.
@@ -116,7 +148,9 @@ static outcome unpack(const char *path, file_bytes file, array *a) {
   storage stored = {0};
   PASS(parse_header(path, header, a, &stored));
   size_t present = file.size - start - length;
-  if (!array_measure(a) || a->bytes > present)
+  if (!array_measure(a) ||
+      __builtin_mul_overflow(a->bytes / ingot_dtype_size(a->dtype), stored.item_bytes, &a->bytes) ||
+      a->bytes > present)
     return FAIL(
         "'%s' is cut short: it has %zu bytes of data, too few for %s %s; copy or save it again",
         path, present, ingot_dtype_name(a->dtype), shape_phrase(a->rank, a->shape).text);
@@ -125,7 +159,9 @@ static outcome unpack(const char *path, file_bytes file, array *a) {
          present - a->bytes);
   memmove(a->data, file.data + start + length, a->bytes);  // Aligns it.
   if (stored.swapped) swap_bytes(a);
-  return stored.column_major && a->bytes ? make_row_major(a) : DONE;
+  if (stored.column_major && a->bytes) PASS(make_row_major(a, stored.item_bytes));
+  return a->dtype == INGOT_STRING ? decode_strings(path, a, stored.item_bytes / sizeof(uint32_t))
+                                  : DONE;
 }
 
 outcome npy_read(const char *path, array *a) {
@@ -135,6 +171,7 @@ outcome npy_read(const char *path, array *a) {
   outcome result = unpack(path, file, a);
   if (result != DONE) {
     free(a->data);
+    free(a->text);
     *a = (array){0};
   }
   return result;
@@ -142,14 +179,19 @@ outcome npy_read(const char *path, array *a) {
 
 // ---- Writing -----------------------------------------------------------------------------------
 
-static bool write_header(FILE *file, ingot_dtype dtype, int rank, const int64_t *shape) {
-  const char *code = "";
+static const char *code_of(ingot_dtype dtype) {
   for (size_t i = 0; i < COUNT_OF(types); i++)
-    if (types[i].dtype == dtype) code = types[i].code;
+    if (types[i].dtype == dtype) return types[i].code;
+  return "";
+}
+
+static bool write_header(FILE *file, const char *code, const ingot_tensor *tensor) {
+  int rank = ingot_tensor_rank(tensor);
+  const int64_t *shape = ingot_tensor_shape(tensor);
   char header[128 + MAX_RANK * 24];
   int length =
       snprintf(header, sizeof header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               ingot_dtype_size(dtype) == 1 ? '|' : NATIVE_ORDER, code);
+               *code != 'U' && code[1] == '1' ? '|' : NATIVE_ORDER, code);
   for (int axis = 0; axis < rank; axis++)
     length +=
         snprintf(header + length, sizeof header - (size_t)length, "%" PRId64 ", ", shape[axis]);
@@ -159,17 +201,36 @@ static bool write_header(FILE *file, ingot_dtype dtype, int rank, const int64_t 
                  header) > 0;
 }
 
+static bool write_strings(FILE *file, const ingot_tensor *tensor) {
+  const char *const *strings = (const char *const *)ingot_tensor_data(tensor);
+  size_t count = ingot_tensor_bytes(tensor) / sizeof *strings, width = 1;
+  for (size_t i = 0; i < count; i++) {
+    size_t length = 0;
+    for (const char *at = strings[i]; utf8_next(&at);) length++;
+    if (length > width) width = length;
+  }
+  phrase code = {0};
+  phrase_append(&code, "U%zu", width);
+  if (!write_header(file, code.text, tensor)) return false;
+  for (size_t i = 0; i < count; i++) {
+    const char *at = strings[i];
+    for (size_t j = 0; j < width; j++)
+      if (fwrite(&(uint32_t){utf8_next(&at)}, sizeof(uint32_t), 1, file) != 1) return false;
+  }
+  return true;
+}
+
 static bool write_tensor(FILE *file, const void *content) {
   const ingot_tensor *tensor = content;
   const void *data = ingot_tensor_data(tensor);
   size_t bytes = ingot_tensor_bytes(tensor);
-  bool widen = ingot_tensor_dtype(tensor) == INGOT_BFLOAT16;
-  if (!write_header(file, widen ? INGOT_FLOAT32 : ingot_tensor_dtype(tensor),
-                    ingot_tensor_rank(tensor), ingot_tensor_shape(tensor)))
-    return false;
+  ingot_dtype dtype = ingot_tensor_dtype(tensor);
+  if (dtype == INGOT_STRING) return write_strings(file, tensor);
+  bool widen = dtype == INGOT_BFLOAT16 || is_tiny(dtype);
+  if (!write_header(file, code_of(widen ? INGOT_FLOAT32 : dtype), tensor)) return false;
   if (!widen) return bytes == 0 || fwrite(data, bytes, 1, file) == 1;
-  for (size_t i = 0; i < bytes / 2; i++) {
-    float x = (float)element_value(INGOT_BFLOAT16, data, i);
+  for (size_t i = 0; i < bytes / ingot_dtype_size(dtype); i++) {
+    float x = (float)element_value(dtype, data, i);
     if (fwrite(&x, sizeof x, 1, file) != 1) return false;
   }
   return true;

@@ -7,5 +7,6 @@
 
 // Gives row-major data in this machine's byte order, whatever the file's.
 outcome npy_read(const char *path, array *a);
-// NumPy has no bfloat16, so that is written as float32, which holds it exactly.
+// The types that NumPy lacks are written as float32, which holds them exactly, and strings as its
+// arrays of Unicode.
 outcome npy_write(const char *path, const ingot_tensor *tensor);

@@ -31,7 +31,9 @@ static void print_tensors(const char *heading, json_object *tensors) {
     json_object *tensor = json_object_array_get_idx(tensors, i);
     json_object *shape = field(tensor, "shape"), *prepared = field(tensor, "prepared_shape");
     print_heading(i ? "" : heading);
-    printf("%s  %s %s", field_text(tensor, "name").text, field_text(tensor, "dtype").text,
+    printf("%s  %s%s%s %s", field_text(tensor, "name").text,
+           field(tensor, "optional") ? "optional " : "",
+           field(tensor, "sequence") ? "sequence of " : "", field_text(tensor, "dtype").text,
            listed_shape(shape).text);
     if (prepared && !json_object_equal(shape, prepared))
       printf(", prepared for %s", listed_shape(prepared).text);

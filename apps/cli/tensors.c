@@ -15,23 +15,47 @@ bool array_measure(array *a) {
   return a->bytes < PTRDIFF_MAX / 2;
 }
 
-// Reads a 16-bit float with this many bits of fraction.
-static double short_float(uint16_t bits, int fraction_bits) {
-  int top = (1 << (15 - fraction_bits)) - 1, exponent = bits >> fraction_bits & top;
-  int fraction = bits & ((1 << fraction_bits) - 1);
+// Which of a float's codes are not numbers.
+typedef enum { TOP_EXPONENT, TOP_CODE, MINUS_ZERO, NO_CODE } special_codes;
+
+static double short_float(unsigned code, int exponent_bits, int fraction_bits,
+                          special_codes special) {
+  unsigned top = (1U << exponent_bits) - 1, unit = 1U << fraction_bits, sign = (top + 1) * unit;
+  unsigned exponent = code / unit & top, fraction = code % unit;
+  if (special == TOP_CODE ? code % sign == sign - 1 : special == MINUS_ZERO && code == sign)
+    return NAN;
+  int bias = (int)top / 2 + (special == MINUS_ZERO);
   double magnitude = fraction ? NAN : INFINITY;
-  if (exponent != top)
-    magnitude = ldexp(fraction + (exponent ? 1 << fraction_bits : 0),
-                      (exponent ? exponent : 1) - top / 2 - fraction_bits);
-  return bits >> 15 ? -magnitude : magnitude;
+  if (special != TOP_EXPONENT || exponent != top)
+    magnitude = ldexp(fraction + (exponent ? unit : 0),
+                      (exponent ? (int)exponent : 1) - bias - fraction_bits);
+  return code & sign ? -magnitude : magnitude;
+}
+
+static double byte_value(ingot_dtype dtype, uint8_t code) {
+  switch (dtype) {
+    case INGOT_FLOAT8_E4M3FN: return short_float(code, 4, 3, TOP_CODE);
+    case INGOT_FLOAT8_E4M3FNUZ: return short_float(code, 4, 3, MINUS_ZERO);
+    case INGOT_FLOAT8_E5M2: return short_float(code, 5, 2, TOP_EXPONENT);
+    case INGOT_FLOAT8_E5M2FNUZ: return short_float(code, 5, 2, MINUS_ZERO);
+    case INGOT_FLOAT8_E8M0FNU: return code == UINT8_MAX ? NAN : ldexp(1, code - 127);
+    case INGOT_FLOAT6_E2M3FN: return short_float(code, 2, 3, NO_CODE);
+    case INGOT_FLOAT6_E3M2FN: return short_float(code, 3, 2, NO_CODE);
+    case INGOT_FLOAT4_E2M1FN: return short_float(code, 2, 1, NO_CODE);
+    case INGOT_UINT4: return code & 15;
+    case INGOT_INT4: return (code & 7) - (code & 8);
+    case INGOT_UINT2: return code & 3;
+    case INGOT_INT2: return (code & 1) - (code & 2);
+    default: return code;
+  }
 }
 
 double element_value(ingot_dtype dtype, const void *data, size_t index) {
   switch (dtype) {
     case INGOT_FLOAT32: return ((const float *)data)[index];
     case INGOT_FLOAT64: return ((const double *)data)[index];
-    case INGOT_FLOAT16: return short_float(((const uint16_t *)data)[index], 10);
-    case INGOT_BFLOAT16: return short_float(((const uint16_t *)data)[index], 7);
+    case INGOT_FLOAT16: return short_float(((const uint16_t *)data)[index], 5, 10, TOP_EXPONENT);
+    case INGOT_BFLOAT16: return short_float(((const uint16_t *)data)[index], 8, 7, TOP_EXPONENT);
     case INGOT_INT8: return ((const int8_t *)data)[index];
     case INGOT_INT16: return ((const int16_t *)data)[index];
     case INGOT_INT32: return ((const int32_t *)data)[index];
@@ -39,29 +63,60 @@ double element_value(ingot_dtype dtype, const void *data, size_t index) {
     case INGOT_UINT16: return ((const uint16_t *)data)[index];
     case INGOT_UINT32: return ((const uint32_t *)data)[index];
     case INGOT_UINT64: return (double)((const uint64_t *)data)[index];
-    default: return ((const uint8_t *)data)[index];
+    default: return byte_value(dtype, ((const uint8_t *)data)[index]);
   }
 }
 
-static json_object *summarise(const ingot_tensor *tensor) {
+static void put_range(json_object *summary, const ingot_tensor *tensor) {
   ingot_dtype dtype = ingot_tensor_dtype(tensor);
   const void *data = ingot_tensor_data(tensor);
+  size_t count = dtype == INGOT_STRING ? 0 : ingot_tensor_bytes(tensor) / ingot_dtype_size(dtype);
   double low = INFINITY, high = -INFINITY;
   int64_t not_finite = 0;
-  for (size_t i = 0, count = ingot_tensor_bytes(tensor) / ingot_dtype_size(dtype); i < count; i++) {
+  for (size_t i = 0; i < count; i++) {
     double x = element_value(dtype, data, i);
     not_finite += !isfinite(x);
     if (isfinite(x) && x < low) low = x;
     if (isfinite(x) && x > high) high = x;
   }
-  json_object *summary = json_object_new_object();
-  put_text(summary, "name", ingot_tensor_name(tensor));
-  put_text(summary, "dtype", ingot_dtype_name(dtype));
-  put(summary, "shape", shape_json(ingot_tensor_rank(tensor), ingot_tensor_shape(tensor)));
   put_number(summary, "min", low);
   put_number(summary, "max", high);
   put_integer(summary, "not_finite", not_finite);
-  return summary;
+}
+
+// Its files' paths begin with `stem`, which is NULL if none are wanted.
+static outcome save_output(const arguments *args, const ingot_tensor *tensor, const char *name,
+                           const char *stem, json_object *list) {
+  json_object *summary = json_object_new_object();
+  NEED_MEMORY(summary);
+  json_object_array_add(list, summary);
+  put_text(summary, "name", name);
+  put_text(summary, "dtype", ingot_dtype_name(ingot_tensor_dtype(tensor)));
+  if (ingot_tensor_is_optional(tensor)) {
+    put(summary, "has_value", json_object_new_boolean(ingot_tensor_has_value(tensor)));
+    if (!ingot_tensor_has_value(tensor)) return DONE;
+  }
+  char path[PATH_MAX + 96];
+  if (ingot_tensor_is_sequence(tensor)) {
+    put(summary, "items", json_object_new_array());
+    NEED_MEMORY(field(summary, "items"));
+    for (size_t i = 0; i < ingot_tensor_item_count(tensor); i++) {
+      phrase item = {0};
+      phrase_append(&item, "%.200s[%zu]", name, i);
+      snprintf(path, sizeof path, "%s_%zu", stem ? stem : "", i);
+      PASS(save_output(args, ingot_tensor_item(tensor, i), item.text, stem ? path : NULL,
+                       field(summary, "items")));
+    }
+    return DONE;
+  }
+  put(summary, "shape", shape_json(ingot_tensor_rank(tensor), ingot_tensor_shape(tensor)));
+  put_range(summary, tensor);
+  if (!stem) return DONE;
+  snprintf(path, sizeof path, "%s.npy", stem);
+  PASS(check_output_path(args, path));
+  PASS(npy_write(path, tensor));
+  put_text(summary, "file", path);
+  return DONE;
 }
 
 outcome outputs_save(const arguments *args, const ingot_context *context, const char *directory,
@@ -71,15 +126,11 @@ outcome outputs_save(const arguments *args, const ingot_context *context, const 
   if (directory) PASS(make_directory(directory));
   for (size_t i = 0; ingot_context_output(context, i); i++) {
     const ingot_tensor *tensor = ingot_context_output(context, i);
-    json_object *summary = summarise(tensor);
-    json_object_array_add(*list, summary);
-    if (!directory) continue;
-    char path[PATH_MAX + 48];
-    snprintf(path, sizeof path, "%s%soutput_%zu.npy", directory,
-             has_suffix(directory, "/") ? "" : "/", i);
-    PASS(check_output_path(args, path));
-    PASS(npy_write(path, tensor));
-    put_text(summary, "file", path);
+    char stem[PATH_MAX + 48];
+    if (directory)
+      snprintf(stem, sizeof stem, "%s%soutput_%zu", directory,
+               has_suffix(directory, "/") ? "" : "/", i);
+    PASS(save_output(args, tensor, ingot_tensor_name(tensor), directory ? stem : NULL, *list));
   }
   return DONE;
 }
@@ -87,7 +138,16 @@ outcome outputs_save(const arguments *args, const ingot_context *context, const 
 void outputs_print(json_object *list, const char *indent) {
   for (size_t i = 0; i < list_length(list); i++) {
     json_object *output = json_object_array_get_idx(list, i), *shape = field(output, "shape");
-    printf("%s%s  %s [", indent, field_text(output, "name").text, field_text(output, "dtype").text);
+    json_object *items = field(output, "items");
+    printf("%s%s  ", indent, field_text(output, "name").text);
+    if (items) {
+      printf("sequence of %zu tensor%s\n", list_length(items), plural(list_length(items)));
+      outputs_print(items, indent);
+    } else if (!shape) {
+      puts("no value");
+    }
+    if (!shape) continue;
+    printf("%s [", field_text(output, "dtype").text);
     for (size_t axis = 0; axis < list_length(shape); axis++)
       printf("%s%" PRId64, axis ? ", " : "",
              json_object_get_int64(json_object_array_get_idx(shape, axis)));
