@@ -37,10 +37,16 @@ static ingot_status softmax_reference(const node *n, const tensor *in, tensor *o
   int axis = axis_attribute(n, -1, in->rank);
   for (int64_t index = 0, lanes = lane_count(in, axis); index < lanes; index++) {
     lane l = lane_at(in, axis, index);
-    double peak = -INFINITY, sum = 0;  // Subtracting the peak keeps exp() from overflowing.
+    double peak = -INFINITY, rest = 0;  // Subtracting the peak keeps exp() from overflowing.
     for (int64_t i = 0; i < l.length; i++) peak = real_max(peak, tensor_get(in, lane_place(l, i)));
-    for (int64_t i = 0; i < l.length; i++) sum += exp(tensor_get(in, lane_place(l, i)) - peak);
-    double log_sum = log(sum);
+    // The peak's own 1 stays out of the sum, so that a small rest survives in the logarithm.
+    bool peak_seen = false;
+    for (int64_t i = 0; i < l.length; i++) {
+      double shifted = tensor_get(in, lane_place(l, i)) - peak;
+      if (shifted != 0 || peak_seen) rest += exp(shifted);
+      peak_seen |= shifted == 0;
+    }
+    double sum = 1 + rest, log_sum = log1p(rest);
     for (int64_t i = 0; i < l.length; i++) {
       double shifted = tensor_get(in, lane_place(l, i)) - peak;
       tensor_set(out, lane_place(l, i),

@@ -4,15 +4,16 @@
 #include "ops/ops.h"
 #include "ops/tensor/indices.h"
 
+static int64_t element_size(const tensor *t) { return (int64_t)ingot_dtype_size(t->dtype); }
+
 static void append_axes(tensor_type *to, const tensor_type *from, int first, int end) {
   for (int axis = first; axis < end; axis++) to->dims[to->rank++] = from->dims[axis];
 }
 
-// Copies `count` rows of `length` elements, from those offsets in `x` to `to`.
-static void gather_rows(char *to, const tensor *x, const int64_t *offsets, int64_t count,
-                        int64_t length) {
-  int64_t size = (int64_t)ingot_dtype_size(x->dtype), bytes = size * length;
-  const char *from = x->data;
+// Copies `count` rows of `length` elements of `size` bytes, which begin at those offsets.
+static inline void gather_rows(char *to, const char *from, const int64_t *offsets, int64_t count,
+                               int64_t length, int64_t size) {
+  int64_t bytes = size * length;
   if (bytes == 4)  // A constant size turns memcpy into a move.
     for (int64_t i = 0; i < count; i++) memcpy(to + i * 4, from + offsets[i] * size, 4);
   else if (bytes == 8)
@@ -42,16 +43,15 @@ static ingot_status gather_infer(const node *n, const fact *in, tensor_type *out
 static ingot_status gather_reference(const node *n, const tensor *in, tensor *out) {
   int axis = axis_attribute(n, 0, in->rank);
   int64_t row = tensor_span(in, axis + 1, in->rank), count = tensor_count(&in[1]);
-  int64_t offsets[CHUNK];
+  int64_t size = element_size(in), offsets[CHUNK];
   for (int64_t first = 0; first < count; first += CHUNK) {
     int64_t taken = min_i64(CHUNK, count - first);
     PASS(load_places(in, axis, &in[1], first, 1, taken, offsets));
     for (int64_t i = 0; i < taken; i++) offsets[i] *= row;
-    tensor part = *in;
-    for (int64_t outer = 0, outers = tensor_span(in, 0, axis); outer < outers; outer++) {
-      part.data = element_address(in, outer * in->shape[axis] * row);
-      gather_rows(element_address(out, (outer * count + first) * row), &part, offsets, taken, row);
-    }
+    for (int64_t outer = 0, outers = tensor_span(in, 0, axis); outer < outers; outer++)
+      gather_rows((char *)out->data + (outer * count + first) * row * size,
+                  (const char *)in->data + outer * in->shape[axis] * row * size, offsets, taken,
+                  row, size);
   }
   return INGOT_OK;
 }
@@ -81,7 +81,7 @@ static ingot_status gather_elements_reference(const node *n, const tensor *in, t
   for (int64_t first = 0, total = tensor_count(out); first < total; first += CHUNK) {
     int64_t count = min_i64(CHUNK, total - first);
     PASS(element_offsets(in, axis, &in[1], first, count, offsets));
-    gather_rows(element_address(out, first), in, offsets, count, 1);
+    gather_rows(element_address(out, first), in->data, offsets, count, 1, element_size(in));
   }
   return INGOT_OK;
 }
@@ -128,7 +128,7 @@ static ingot_status gather_nd_reference(const node *n, const tensor *in, tensor 
     PASS(tuple_offsets(in, batch_axes, indices, first, count, offsets));
     for (int64_t i = 0; batch_axes && i < count; i++)
       offsets[i] += (first + i) / rows_in_batch * batch_size;
-    gather_rows(element_address(out, first * row), in, offsets, count, row);
+    gather_rows(element_address(out, first * row), in->data, offsets, count, row, element_size(in));
   }
   return INGOT_OK;
 }

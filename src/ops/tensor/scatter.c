@@ -7,17 +7,25 @@
 
 enum { DATA, INDICES, UPDATES };
 
-typedef enum { REPLACE, ADD, MUL, MAX, MIN } update_kind;
+typedef enum {
+  REPLACE,
+  ADD,
+  MUL,
+  MAX,
+  MIN,
+  MEAN,
+  COUNT
+} update_kind;  // COUNT is MEAN's first pass.
 
 static int update_kind_of(const node *n) {
-  static const char *const names[] = {"none", "add", "mul", "max", "min", NULL};
+  static const char *const names[] = {"none", "add", "mul", "max", "min", "mean", NULL};
   return choice_attribute(n, "reduction", names);
 }
 
 static ingot_status check_update_kind(const node *n, ingot_dtype dtype) {
   REQUIRE(update_kind_of(n) >= 0, "there is no reduction '%s'", attr_string(n, "reduction", ""));
-  if (update_kind_of(n) == REPLACE || dtype_in(dtype, NUMBER_TYPES | DTYPE_BIT(INGOT_BOOL)))
-    return INGOT_OK;
+  if (update_kind_of(n) == REPLACE || dtype_in(dtype, NUMBER_TYPES)) return INGOT_OK;
+  if (update_kind_of(n) != MEAN && dtype == INGOT_BOOL) return INGOT_OK;
   return fail(INGOT_UNSUPPORTED, "it cannot reduce %s elements", ingot_dtype_name(dtype));
 }
 
@@ -89,26 +97,80 @@ static void reduce_any_type(update_kind kind, const update_rows *u) {
   }
 }
 
-static ingot_status scatter_reference(const node *n, const tensor *in, tensor *out) {
+// The mean of one element and its updates. Each is divided before it is added, so nothing
+// overflows.
+typedef struct {
+  int64_t updates, whole, rest;
+  double real;
+} average;
+
+static void add_share(average *a, const tensor *from, int64_t at) {
+  int64_t parts = a->updates + 1;
+  if (is_float(from->dtype)) {
+    a->real += tensor_get(from, at) / (double)parts;
+    return;
+  }
+  int64_t x = tensor_get_int(from, at), whole = integer_div(x, parts, from->dtype);
+  a->rest += integer_add(x, integer_mul(whole, -parts));
+  int64_t carry = a->rest < 0 ? -1 : a->rest >= parts;
+  a->rest -= carry * parts;
+  a->whole = integer_add(a->whole, integer_add(whole, carry));
+}
+
+static void average_rows(update_kind kind, const update_rows *u, average *averages) {
+  for (int64_t i = 0, from = u->first * u->length; i < u->count; i++) {
+    for (int64_t at = u->offsets[i]; at < u->offsets[i] + u->length; at++, from++) {
+      if (kind == COUNT)
+        averages[at].updates++;
+      else
+        add_share(&averages[at], u->updates, from);
+    }
+  }
+}
+
+static ingot_status apply_updates(const node *n, update_kind kind, const tensor *in,
+                                  const tensor *out, average *averages) {
   const tensor *indices = &in[INDICES];
   bool has_tuples = n->op == &op_scatter_nd;
-  update_kind kind = (update_kind)update_kind_of(n);
   int axis = axis_attribute(n, 0, in->rank), last = indices->rank - 1;
   update_rows u = {out, &in[UPDATES], .length = 1};
   if (has_tuples) u.length = tensor_span(out, (int)indices->shape[last], out->rank);
-  tensor_copy(out, &in[DATA]);
   for (int64_t total = tensor_count(&in[UPDATES]) / u.length; u.first < total; u.first += CHUNK) {
     u.count = min_i64(CHUNK, total - u.first);
     PASS(has_tuples ? tuple_offsets(out, 0, indices, u.first, u.count, u.offsets)
                     : element_offsets(out, axis, indices, u.first, u.count, u.offsets));
     if (kind == REPLACE)
       replace_rows(&u);
+    else if (kind >= MEAN)
+      average_rows(kind, &u, averages);
     else if (out->dtype == INGOT_FLOAT32)
       reduce_floats(kind, &u);
     else if (out->dtype == INGOT_INT64)
       reduce_int64(kind, &u);
     else
       reduce_any_type(kind, &u);
+  }
+  return INGOT_OK;
+}
+
+static size_t scatter_scratch(const node *n, const tensor *in, const tensor *out) {
+  return update_kind_of(n) == MEAN ? (size_t)tensor_count(out) * sizeof(average) : 0;
+}
+
+static ingot_status scatter_reference(const node *n, const tensor *in, tensor *out, void *scratch) {
+  update_kind kind = (update_kind)update_kind_of(n);
+  tensor_copy(out, &in[DATA]);
+  if (kind != MEAN) return apply_updates(n, kind, in, out, scratch);
+  average *averages = memset(scratch, 0, scatter_scratch(n, in, out));
+  PASS(apply_updates(n, COUNT, in, out, averages));
+  PASS(apply_updates(n, MEAN, in, out, averages));
+  for (int64_t at = 0, count = tensor_count(out); at < count; at++) {
+    if (!averages[at].updates) continue;
+    add_share(&averages[at], out, at);
+    if (is_float(out->dtype))
+      tensor_set(out, at, averages[at].real);
+    else
+      tensor_set_int(out, at, averages[at].whole);
   }
   return INGOT_OK;
 }
@@ -182,7 +244,8 @@ const op op_scatter_elements = {
     SCATTERS,
     .attributes = "axis:i reduction:s",
     .infer = scatter_elements_infer,
-    .reference = scatter_reference,
+    .scratch_bytes = scatter_scratch,
+    .reference_in_scratch = scatter_reference,
     .mixes_axis = scatter_elements_mixes_axis,
 };
 
@@ -192,7 +255,8 @@ const op op_scatter_nd = {
     SCATTERS,
     .attributes = "reduction:s",
     .infer = scatter_nd_infer,
-    .reference = scatter_reference,
+    .scratch_bytes = scatter_scratch,
+    .reference_in_scratch = scatter_reference,
     .mixes_axis = scatter_nd_mixes_axis,
 };
 

@@ -177,6 +177,7 @@ static ingot_status range_reference(const node *n, const tensor *in, tensor *out
 const op op_range = {
     "Range",
     .since = 11,
+    .notes = "Floats are computed in `float64`, whatever `stash_type` says.",
     .min_inputs = 3,
     .max_inputs = 3,
     .attributes = "stash_type:i",
