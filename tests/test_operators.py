@@ -28,6 +28,11 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
+def places(length, *shape):
+    """Indices into an axis of that length, negative ones too."""
+    return np.random.default_rng(shape).integers(-length, length, shape)
+
+
 class Graph:
     """Builds a model: g.Add(a, b) adds a node, in which an array is a constant."""
 
@@ -133,6 +138,19 @@ OLD_FORMS = [
     case("Softmax", reals(2, 5, 1, 1), opset=9),
     case("Softmax", reals(2, 0, 3), opset=11, axis=-2),
     case("LogSoftmax", X, opset=11),
+    case("Hardmax", X, opset=11),
+    case("ReduceL1", X, opset=11, axes=[1], keepdims=0),
+    case("ReduceSumSquare", X, opset=13),
+    case("ReduceLogSum", np.abs(X), opset=7, axes=[0, 2]),
+    case("ReduceLogSumExp", X * 100, opset=17, axes=[-1]),
+    case("TopK", X, opset=7, k=2, axis=1, outputs=2),
+    case("TopK", X, ints(3), opset=10, outputs=2),
+    case("Scatter", X, ints(2, -3).reshape(1, 1, 2), reals(1, 1, 2), opset=9, axis=1),
+    case("DepthToSpace", reals(2, 8, 3, 1), opset=7, blocksize=2),
+    case("Mean", X, -2 * X, X, opset=7),
+    case("DFT", reals(2, 4, 3, 1), opset=17),
+    case("DFT", reals(2, 4, 3, 2), np.int64(5), opset=19, axis=2, inverse=1),
+    case("HammingWindow", np.int32(7), opset=17, periodic=0),
     case("Dropout", X, opset=7, ratio=0.3),
     case("Dropout", X, opset=12, outputs=2),
     case("BatchNormalization", IMAGE, *STATISTICS, opset=7, spatial=1, momentum=0.9),
@@ -218,7 +236,67 @@ EDGES = [
     case("LayerNormalization", reals(2, 8, dtype="f2") * 300, reals(8, dtype="f2")),
     case("MaxPool", reals(2, 2, 4, 5, 3), kernel_shape=[2, 2, 2], outputs=2, storage_order=1),
     case("Resize", reals(1, 1, 10, 10), None, floats(1, 1, 0.7, 0.3)),
+    case("TopK", np.round(reals(2, 1500) * 9), ints(700), outputs=2),
+    case(
+        "TopK", np.round(reals(1030, 3) * 9).astype("i4"), ints(1030), axis=0, largest=0, outputs=2
+    ),
+    case("TopK", ints(2**62, 2**62 + 1, INT64_MIN, INT64_MAX), ints(3), outputs=2),
+    case("TopK", floats(-0.0, 0, -np.inf, -0.0, np.inf), ints(4), outputs=2),
+    case("NonZero", reals(3, 1, 40, 7) > 0.5),
+    case("NonZero", floats(0, np.nan, -0.0, 2, 0)),
+    case("NonZero", ints(0, 2**40, 0, 1).reshape(4, 1)),
+    case("Compress", X, reals(2) < 9, axis=-2),
+    case("Compress", X, reals(20) > 0),
+    case("Gather", reals(2, 5, 1), places(5, 1100), axis=1),
+    case("GatherElements", reals(9, 12, 11), places(12, 8, 20, 7), axis=1),
+    case("GatherND", reals(3, 5, 5, 2), places(5, 3, 400, 2), batch_dims=1),
+    case("ScatterElements", reals(9, 12, 11), places(12, 8, 20, 7), reals(8, 20, 7), axis=1),
+    case("ScatterElements", reals(2, 3) > 0, places(3, 2, 1), reals(2, 1) > 0, axis=-1),
+    *[
+        case(
+            "ScatterElements", data, places(3, 2, 5), np.resize(data, (2, 5)), axis=1, reduction=how
+        )
+        for how in ("add", "mul", "max", "min")
+        for data in (reals(2, 3), places(9, 2, 3), places(9, 2, 3).astype("i4"))
+    ],
+    case("ScatterND", reals(5, 5, 2), places(5, 600, 2), reals(600, 2), reduction="max"),
+    case("ScatterND", places(9, 2, 3), ints(-1), ints(7, 8, 9)),
+    case(
+        "ScatterND",
+        reals(3, 2, dtype="f8"),
+        places(3, 5, 1),
+        reals(5, 2, dtype="f8"),
+        reduction="add",
+    ),
+    case("DepthToSpace", reals(2, 18, 2, 3), blocksize=3, mode="CRD"),
+    case("SpaceToDepth", reals(2, 2, 6, 3), blocksize=3),
+    case("Unique", np.round(reals(40, 30) * 3), outputs=4, sorted=0),
+    case("Unique", places(1, 2, 30, 2), outputs=4, axis=1),
+    case("OneHot", places(5, 2, 3), np.int64(4), floats(-1, 2), axis=1),
+    case("EyeLike", reals(3, 5), k=-2, dtype=TensorProto.INT64),
+    case("ReverseSequence", X, ints(3, 2), time_axis=1, batch_axis=0),
+    case("CenterCropPad", X, ints(7, 2), axes=[-1, 1]),
+    case("Det", reals(3, 6, 6)),
+    case("Det", floats(0, 1, 0, 2).reshape(2, 2)),
+    case("BitShift", np.array([1, 200], "u1"), np.array([[7], [1]], "u1"), direction="LEFT"),
+    case("BitwiseXor", ints(-1, 5), ints(INT64_MIN)),
+    case("Shrink", ints(-9, 1, 4), lambd=1.5, bias=2.0),
+    case("Celu", X * 30, alpha=0.5),
+    case("Mish", X * 100),
+    case("STFT", reals(2, 50, 1), np.int64(7), reals(12), np.int64(12)),
+    case("MelWeightMatrix", *ints(20, 400, 16000), *floats(30, 7600)),
+    case("NegativeLogLikelihoodLoss", X, places(3, 2, 4) % 3, reals(3) + 4, ignore_index=1),
+    case("SoftmaxCrossEntropyLoss", X, places(3, 2, 4) % 3, reduction="none", outputs=2),
     # Empty tensors.
+    case("TopK", X, ints(0), outputs=2),
+    case("TopK", reals(0, 4), ints(2), outputs=2),
+    case("NonZero", reals(2, 0)),
+    case("NonZero", X > 9),
+    case("ScatterND", X, np.zeros((0, 2), np.int64), reals(0, 4)),
+    case("ScatterElements", X, np.zeros((0, 3, 4), np.int64), reals(0, 3, 4)),
+    case("Compress", X, reals(3) > 9, axis=1),
+    case("DepthToSpace", reals(0, 4, 2, 2), blocksize=2),
+    case("Einsum", reals(2, 0, 3), reals(0, 3, 4), equation="ijk,jkl"),
     case("Add", reals(0, 3), reals(3)),
     case("Concat", reals(2, 0), reals(2, 3), reals(2, 0), axis=1),
     case("Split", X, ints(0, 4, 0), axis=2, outputs=3),
@@ -549,6 +627,49 @@ MALFORMED = [
     refusal("does not broadcast", "Gemm", reals(3, 4), reals(4, 2), reals(3)),
     refusal("no axis -4", "ReduceSum", X, ints(-4)),
     refusal("no element to choose", "ArgMax", reals(0, 3)),
+    refusal("only before opset 7", "Add", X, X, broadcast=1),
+    refusal("does not fit", "Add", X, reals(3, 4), opset=6, broadcast=1, axis=2),
+    refusal("LEFT or RIGHT", "BitShift", ints(1), ints(1)),
+    refusal("differ in width", "BitCast", X, opset=26, to=TensorProto.INT16),
+    refusal("5 elements cannot", "TopK", X, ints(5), outputs=2),
+    refusal("-1 elements cannot", "TopK", X, ints(-1), outputs=2),
+    refusal("index 3 is outside axis 1", "ScatterND", X, ints(0, 3), reals(4)),
+    refusal(r"must have \[4\]", "ScatterND", X, ints(0, 1), reals(3)),
+    refusal("do not fit", "ScatterND", reals(3), ints(0, 1), reals()),
+    refusal("no reduction 'sum'", "ScatterND", X, ints(0, 1), reals(4), reduction="sum"),
+    refusal("index -4 is outside", "ScatterElements", reals(3), ints(-4), reals(1)),
+    refusal("must have", "ScatterElements", reals(3), ints(0, 1), reals(1)),
+    refusal("do not fit a cache of 3", "TensorScatter", X, X[:, :2], ints(0, 2), opset=24),
+    refusal("must have", "TensorScatter", X, reals(2, 4, 4), opset=24, mode="circular"),
+    refusal("outside", "Compress", X, reals(4) < 9, axis=0),
+    refusal("not a multiple of 4", "DepthToSpace", IMAGE, blocksize=2),
+    refusal("not a multiple of 2", "SpaceToDepth", IMAGE, blocksize=2),
+    refusal("'blocksize' cannot", "SpaceToDepth", IMAGE, blocksize=0),
+    refusal("fewer terms", "Einsum", X, X, equation="ijk"),
+    refusal("more terms", "Einsum", X, equation="ijk,"),
+    refusal("does not fit", "Einsum", X, equation="ij"),
+    refusal("only letters", "Einsum", X, equation="i..k"),
+    refusal("appear once", "Einsum", X, equation="ijk->il"),
+    refusal("but differ", "Einsum", X, equation="iij"),
+    refusal("do not broadcast", "Einsum", reals(2, 3), reals(3, 2), equation="ij,ij"),
+    refusal("negative", "OneHot", ints(1), np.int64(-2), floats(0, 1)),
+    refusal("'values'", "OneHot", ints(1), np.int64(2), floats(0)),
+    refusal("holds 3", "ReverseSequence", X, ints(1, 3, 1)),
+    refusal("3 axes to fit", "CenterCropPad", X, ints(1)),
+    refusal("square", "Det", X),
+    refusal("last axis of 1", "DFT", X),
+    refusal("'dft_length' cannot be 0", "DFT", reals(4, 1), np.int64(0)),
+    refusal("cannot be transformed", "DFT", reals(4, 1), None, np.int64(-1)),
+    refusal("must be real", "DFT", reals(4, 2), onesided=1),
+    refusal("shorter than a frame", "STFT", reals(1, 4, 1), np.int64(1), reals(5)),
+    refusal("differs", "STFT", reals(1, 9, 1), np.int64(1), reals(5), np.int64(6)),
+    refusal("no bands", "MelWeightMatrix", *ints(2, 8, 0), *floats(0, 1)),
+    refusal("'target'", "NegativeLogLikelihoodLoss", X, np.zeros((1, 4), np.int64)),
+    refusal("index 3 is outside", "SoftmaxCrossEntropyLoss", reals(1, 3), ints(3)),
+    refusal("cannot be int32", "RandomNormalLike", X, dtype=TensorProto.INT32),
+    refusal("must be finite", "Multinomial", floats(np.nan, 0).reshape(1, 2)),
+    refusal("below 1", "Dropout", X, opset=6, ratio=1.0),
+    refusal("only numbers", "Pad", np.array(["a"], object), opset=10, pads=[1, 1], value=2.0),
 ]
 
 
@@ -571,7 +692,7 @@ def damaged(rng, thing):
         return rng.choice(awkward)
     if isinstance(thing, list) and isinstance(thing[0], int):
         return [rng.choice([x, x, rng.choice(awkward)]) for x in thing] + [1] * (rng.random() < 0.1)
-    if not isinstance(thing, np.ndarray | np.generic):
+    if not isinstance(thing, np.ndarray | np.generic) or thing.dtype == object:
         return thing
     if rng.random() < 0.5 or not thing.size:
         shape = [rng.choice([n, n, 0, 1, n + 1]) for n in thing.shape]
