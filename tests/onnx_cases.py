@@ -1,18 +1,29 @@
 """The cases that come with the onnx package, and the list of those that Ingot does not answer."""
 
-import importlib
-import pkgutil
-import warnings
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnx.backend.test.case import node as node_cases
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
+
+
+UNANSWERED_FILE = Path(__file__).with_name("unanswered-onnx-1.22.txt")
+
+
+def parse_unanswered(text):
+    """From each case's name to its verdict, "refused" or "unjudged", and the reason."""
+    cases, heading = {}, None
+    for line in text.splitlines():
+        if line.startswith("test_"):
+            cases[line] = heading
+        elif line and not line.startswith("#"):
+            heading = tuple(line.split(": ", 1))
+    return cases
+
+
+UNANSWERED = parse_unanswered(UNANSWERED_FILE.read_text())
 
 
 @dataclass
@@ -48,35 +59,9 @@ def read_case(folder):
     return Case(model, data_sets)
 
 
-def as_value(x):
-    if isinstance(x, onnx.TensorProto):
-        return numpy_helper.to_array(x)
-    return x if x is None or isinstance(x, list) else np.asarray(x)
-
-
-@cache
-def computed_cases():
-    """Newer releases of onnx ship the code that makes the node cases, in place of their files."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for module in pkgutil.iter_modules(node_cases.__path__):
-            importlib.import_module(f"{node_cases.__name__}.{module.name}")
-    cases = {}
-    for case in node_cases._NodeTestCases:
-        names = [v.name for v in case.model.graph.input]
-        data_sets = [
-            (dict(zip(names, map(as_value, given), strict=False)), list(map(as_value, expected)))
-            for given, expected in case.data_sets
-        ]
-        cases[case.name] = Case(case.model, data_sets, case.rtol, case.atol)
-    return cases
-
-
 def case_names():
-    if not (DATA / "node").is_dir():
-        return sorted(computed_cases())
     return sorted(folder.name for folder in (DATA / "node").iterdir())
 
 
 def load_case(name):
-    return read_case(DATA / "node" / name) if (DATA / "node").is_dir() else computed_cases()[name]
+    return read_case(DATA / "node" / name)

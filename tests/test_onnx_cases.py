@@ -6,10 +6,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from libingot import Engine, IngotError
-from onnx_cases import case_names, load_case
-
-UNSUPPORTED = 3
+from libingot import Engine
+from onnx_cases import UNANSWERED, case_names, load_case
 
 
 def assert_same(got, want, case):
@@ -44,16 +42,11 @@ def with_constants(model, inputs):
     return Engine(model.SerializeToString())
 
 
-@pytest.mark.parametrize("name", case_names())
+@pytest.mark.parametrize("name", [name for name in case_names() if name not in UNANSWERED])
 def test_case(name, tmp_path):
     case = load_case(name)
     source = case.model.SerializeToString()
-    try:
-        plain = Engine(source, optimize=0)
-    except IngotError as refusal:
-        if refusal.code != UNSUPPORTED:
-            raise
-        pytest.skip(str(refusal))
+    plain = Engine(source, optimize=0)
     optimized = Engine(source)
     optimized.save(tmp_path / "case.ingot")
     optimized.export(tmp_path / "case.onnx")
@@ -64,3 +57,13 @@ def test_case(name, tmp_path):
             assert_answers(engine, case, inputs, expected)
         rest = dict(inputs)
         assert_answers(with_constants(case.model, rest), case, rest, expected)
+
+
+@pytest.mark.parametrize("name", ["test_dft_inverse", "test_dft_inverse_opset19"])
+def test_the_inverse_dft_cases_against_double_precision(name):
+    case = load_case(name)
+    ((inputs, _),) = case.data_sets
+    exact = np.fft.ifft(inputs["x"].astype(np.float64).view(np.complex128), axis=1)
+    assert_answers(
+        Engine(case.model.SerializeToString()), case, inputs, [np.float32(exact.view(np.float64))]
+    )

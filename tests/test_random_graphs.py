@@ -4,6 +4,7 @@ import itertools
 import os
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -107,8 +108,14 @@ def test_random_graphs():
 def test_random_graphs_for_long():
     """For INGOT_SOAK_MINUTES, from INGOT_SOAK_SEED on."""
     end = time.monotonic() + 60 * float(os.environ.get("INGOT_SOAK_MINUTES", "5"))
+    failed = []
     for number in itertools.count(int(os.environ.get("INGOT_SOAK_SEED", "1"))):
         print(f"seed {number}: {EXAMPLES} graphs", flush=True)
-        search(number)
+        try:
+            search(number)
+        except Exception:
+            traceback.print_exc()
+            failed.append(number)
         if time.monotonic() > end:
             break
+    assert failed == []

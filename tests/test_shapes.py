@@ -201,3 +201,9 @@ def test_declared_shapes_must_agree_on_a_named_axis():
     with pytest.raises(IngotError, match="axis 'length' is 16 in input 'x0', but 8 in input 'x1'"):
         load(model, shape=["x0=1x16", "x1=1x8"])
     assert load(model, shape="x1=2x8").describe()["inputs"][0]["prepared_shape"] == [2, 8]
+
+
+def test_a_batch_is_not_freed_where_it_would_broadcast_along_another_axis():
+    g = Graph()
+    with pytest.raises(IngotError, match="broadcast the batch"):
+        load(g.model(g.Add(g.input(1, 2), g.input(1))), batch=2)

@@ -54,6 +54,18 @@ static bool computes_with_batch_size(const node *n, dim batch, bool has_batch) {
   return false;
 }
 
+// Broadcasting lines axes up from the last, and could stretch one input's batch over another axis.
+static bool batches_line_up(const node *n, dim batch) {
+  const value *result = n->out[0];
+  for (int i = 0; i < n->in_count; i++) {
+    int axis = batch_axis(n->in[i], batch);
+    if (axis >= 0 &&
+        type_of(n->in[i])->rank - axis != type_of(result)->rank - batch_axis(result, batch))
+      return false;
+  }
+  return true;
+}
+
 static ingot_status check_keeps_batch(const node *n, dim batch) {
   if (n->body_count) return forbid(n, "holds a graph that was read for one sample");
   bool has_batch = false;
@@ -74,6 +86,8 @@ static ingot_status check_keeps_batch(const node *n, dim batch) {
         !dim_same(type_span(type_of(n->in[0]), 0, axis), type_span(type_of(n->out[i]), 0, kept)))
       return forbid(n, "would mix the samples");
   }
+  if (n->op->traits & OP_ELEMENTWISE && !batches_line_up(n, batch))
+    return forbid(n, "would broadcast the batch along another axis");
   return INGOT_OK;
 }
 
