@@ -2,7 +2,15 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/kernels/")
-add_library(ingot_core OBJECT ${sources})
+
+# GPU kernels are compiled on the user's machine, so the library holds their text.
+file(GLOB_RECURSE gpu_texts CONFIGURE_DEPENDS backends/gpu/*.gpu backends/gpu/*_arguments.h)
+add_custom_command(
+  OUTPUT gpu_texts.c
+  COMMAND ${CMAKE_COMMAND} "-DINPUTS=${gpu_texts}" -DOUTPUT=gpu_texts.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${gpu_texts} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  VERBATIM)
+add_library(ingot_core OBJECT ${sources} gpu_texts.c)
 target_include_directories(ingot_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ingot_core PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 set(objects $<TARGET_OBJECTS:ingot_core>)
@@ -28,7 +36,7 @@ endif()
 # The tests reach inside through this one.
 add_library(ingot_internal STATIC ${objects})
 target_include_directories(ingot_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(ingot_internal INTERFACE m Threads::Threads)
+target_link_libraries(ingot_internal INTERFACE m Threads::Threads ${CMAKE_DL_LIBS})
 
 # The static library is one object with only ingot_* left global, so that names such as `fail`
 # cannot collide with a program's own.
@@ -49,5 +57,5 @@ foreach(library ingot ingot_static)
   target_include_directories(${library} INTERFACE
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE m Threads::Threads)
+  target_link_libraries(${library} PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()

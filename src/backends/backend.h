@@ -1,6 +1,7 @@
 // What the runtime asks of a back end: kernels that turn a graph's nodes into steps.
 #pragma once
 
+#include "backends/accelerator.h"
 #include "backends/layout.h"
 #include "base/pool.h"
 #include "passes/rewrite.h"
@@ -12,11 +13,17 @@ typedef struct backend backend;
 typedef struct kernel kernel;
 
 // A back end's own description of a device begins with this.
-typedef struct {
+typedef struct device {
   const backend *backend;
-  int threads;
+  int threads;  // Of the host.
   const char *processor, *isa;
   const char *key;  // Equal only where the same tuning records hold.
+  // The rest is only for a device with memory of its own, whose steps' tensors have addresses
+  // there.
+  accelerator *accelerator;
+  const struct device *host;  // Runs what this one has no kernel for.
+  bool stores_halves;         // Float32 weights and inner results may be kept as float16.
+  atomic_int *compilations;   // Counts the kernels that no cache had.
 } device;
 
 // One way to run a layer.
@@ -33,6 +40,7 @@ typedef struct {
   const kernel *kernel;
   tactic tactic;
   const void *packed;
+  driver_kernel *compiled;
 } layer;
 
 // A layer bound to sizes and strides. Data pointers are set before each run, not yet at binding.
@@ -40,13 +48,26 @@ typedef struct {
   layer layer;
   tensor *in, *out;
   void *params;          // The kernel's own.
-  size_t scratch_bytes;  // For each thread.
+  size_t scratch_bytes;  // For each thread. None on an accelerator.
+  // On an accelerator, `bind` may leave a table in its arena. In a run, this is its device address.
+  void *table;
+  size_t table_bytes;
+  int number;  // Above 0. A kernel reports a fault under it.
 } step;
+
+// What a kernel on an accelerator leaves when it meets contents that it cannot take.
+typedef enum { FAULT_INDEX = 1, FAULT_DIVISION = 2 } fault_kind;
+typedef struct {
+  int32_t step, kind;
+  int64_t culprit;  // The index.
+} device_fault;
 
 typedef struct {
   team *team;
   char *scratch;
   size_t scratch_stride;
+  device_queue *queue;
+  void *fault;  // The address of a device_fault.
 } run_env;
 
 static inline void *scratch_of(const run_env *env, int member) {
@@ -64,8 +85,15 @@ struct kernel {
 
   uint32_t packed_inputs;  // Constants that are read by `pack`, and have no data afterwards.
   size_t (*packed_bytes)(const layer *l);
-  // Fills zeroed memory. Layers are packed on several threads at once.
+  // Fills zeroed host memory, which an accelerator then gets a copy of. Layers are packed on
+  // several threads at once.
   ingot_status (*pack)(const layer *l, void *packed, block *spare);
+
+  // On an accelerator: sets l->compiled, for its tactic and the types that its operands' facts have
+  // now. It serves every shape. Layers are compiled on several threads at once.
+  ingot_status (*compile)(layer *l);
+  // Whether this layer may report a fault, so that a run must look for one.
+  bool (*may_fault)(const node *n);
 
   // Both arrays start out dense. The inputs have the strides that their producers left; the runtime
   // copies those that do not fit.
@@ -78,13 +106,23 @@ struct kernel {
 
 struct backend {
   const char *name;
-  ingot_status (*open)(arena *memory, int threads, const device **opened);
+
   // Rewrites a simplified graph into what the kernels take.
   ingot_status (*lower)(graph *g, rule_tally **tallies);
-  // Best first, ending with NULL. A node that none accepts gets its reference kernel.
-  const kernel *const *kernels;
+  // NULL sends the node to the host, and there to its reference kernel.
+  const kernel *(*choose_kernel)(const node *n);
   // in[0] to out[0], between any strides. Its layer's node is only for messages.
   const kernel *copy;
 };
 
-extern const backend cpu_backend;
+// Of a list that ends with NULL; NULL if there is none.
+static inline const kernel *first_accepting(const kernel *const *list, const node *n) {
+  while (*list && !(*list)->accepts(n)) list++;
+  return *list;
+}
+
+extern const backend cpu_backend, gpu_backend;
+
+ingot_status cpu_open(arena *memory, int threads, const device **opened);
+ingot_status gpu_open(arena *memory, accelerator *a, const device *host, bool stores_halves,
+                      const device **opened);

@@ -25,7 +25,7 @@ static ingot_status open_device(ingot_engine *e, const ingot_options *options, c
     return fail(INGOT_UNSUPPORTED, "this release cannot compute in %s; use fp32",
                 options->precision);
   int threads = options->threads ? options->threads : (int)min_i64(available_cores(), MAX_THREADS);
-  return cpu_backend.open(&e->memory, threads, d);
+  return cpu_open(&e->memory, threads, d);
 }
 
 static ingot_status read_mapped(ingot_engine *e, onnx_input *input) {

@@ -34,9 +34,8 @@ static layer_role role_of(const program *p, const node *n, bool optimized) {
 }
 
 static const kernel *choose_kernel(const backend *b, const node *n) {
-  for (const kernel *const *k = b->kernels; *k; k++)
-    if ((*k)->accepts(n)) return *k;
-  return &reference_kernel;
+  const kernel *k = b->choose_kernel(n);
+  return k ? k : &reference_kernel;
 }
 
 static bool must_capture(const program *p, const node *n, int input) {

@@ -6,7 +6,7 @@
 // Raise it when a change to the kernels makes older timings misleading.
 enum { KERNEL_REVISION = 1 };
 
-static ingot_status open_cpu(arena *memory, int threads, const device **opened) {
+ingot_status cpu_open(arena *memory, int threads, const device **opened) {
   cpu_device *cpu = ARENA_NEW(memory, cpu_device, 1);
   NEED_MEMORY(cpu);
   const processor *p = &cpu->processor;
@@ -34,7 +34,9 @@ static const kernel *const kernels[] = {
     &pad_kernel,         &scatter_kernel,     &recurrent_kernel,   &softmax_kernel,
     &layer_norm_kernel,  &elementwise_kernel, &half_cast_kernel,   NULL};
 
-const backend cpu_backend = {"cpu", open_cpu, lower_for_cpu, kernels, &copy_kernel};
+static const kernel *choose_kernel(const node *n) { return first_accepting(kernels, n); }
+
+const backend cpu_backend = {"cpu", lower_for_cpu, choose_kernel, &copy_kernel};
 
 bool is_float32_of_any_rank(const node *n) {
   if (!node_input(n, 0) || n->in[0]->fact.type.dtype != INGOT_FLOAT32) return false;

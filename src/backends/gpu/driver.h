@@ -1,0 +1,71 @@
+// What a maker's API must offer for Ingot to run on its devices. docs/drivers.md is the guide.
+//
+// Any thread may call any of these at any time, but one queue is used by one thread at a time. A
+// failure to find memory is INGOT_OUT_OF_MEMORY, and leaves everything usable.
+#pragma once
+
+#include "base/buffer.h"
+
+// Each driver defines these for itself.
+typedef struct driver_device driver_device;
+typedef struct driver_buffer driver_buffer;
+typedef struct driver_queue driver_queue;
+typedef struct driver_kernel driver_kernel;
+
+typedef struct {
+  char name[128];
+  char version[192];  // Of the driver and its compiler. Compiled code is reused while it is equal.
+  bool is_accelerator;  // False for a CPU in disguise, which `--device auto` passes over.
+  uint64_t memory_bytes, largest_buffer_bytes, local_bytes;
+  int compute_units, largest_group;
+} device_facts;
+
+typedef struct {
+  driver_buffer *buffer;  // NULL for an absent operand.
+  size_t offset;          // In bytes.
+} driver_place;
+
+// A grid of groups, each a row of `threads`. The kernel's parameters are its operands in order,
+// then one struct by value.
+typedef struct {
+  size_t groups[3], threads;
+  const driver_place *operands;
+  int operand_count;
+  const void *arguments;
+  size_t argument_bytes;
+} driver_launch;
+
+typedef struct {
+  const char *name;     // As in `--device NAME:N`.
+  const char *prelude;  // Goes before every kernel's source, and gives its words their meaning.
+
+  // Fails, saying what to install, if the maker's library is absent. There may be no devices.
+  ingot_status (*list)(device_facts *facts, int capacity, int *count);
+  // Called once for a device, which stays open until the process ends.
+  ingot_status (*open)(int index, driver_device **opened);
+
+  // With `pinned`, the buffer is host memory that copies reach quickly, and that is its address.
+  ingot_status (*allocate)(driver_device *d, size_t bytes, void **pinned, driver_buffer **made);
+  // No queued work uses it any more.
+  void (*release)(driver_device *d, driver_buffer *held);
+
+  // `code` begins with the prelude, and has one kernel, named `run`.
+  ingot_status (*compile)(driver_device *d, const char *code, buffer *binary);
+  // The kernel lasts as long as the device.
+  ingot_status (*load)(driver_device *d, const void *binary, size_t bytes, driver_kernel **loaded);
+
+  // A queue does its work in order. Nothing below waits but `wait` and `stop_timer`.
+  ingot_status (*create_queue)(driver_device *d, driver_queue **queue);
+  void (*free_queue)(driver_queue *q);
+  ingot_status (*upload)(driver_queue *q, driver_place to, const void *from, size_t bytes);
+  ingot_status (*download)(driver_queue *q, void *to, driver_place from, size_t bytes);
+  ingot_status (*launch)(driver_queue *q, driver_kernel *loaded, const driver_launch *l);
+  // Makes sure that what is queued gets under way.
+  ingot_status (*submit)(driver_queue *q);
+  ingot_status (*wait)(driver_queue *q);
+  // The device's time for the work that was queued between the two.
+  ingot_status (*start_timer)(driver_queue *q);
+  ingot_status (*stop_timer)(driver_queue *q, double *seconds);
+} driver;
+
+extern const driver opencl_driver;

@@ -1,0 +1,74 @@
+#include "backends/gpu/gpu.h"
+
+#include "passes/passes.h"
+
+// Raise it when a change to the kernels makes older timings misleading.
+enum { KERNEL_REVISION = 1 };
+
+GPU_TEXT(common);
+
+ingot_status gpu_open(arena *memory, accelerator *a, const device *host, bool stores_halves,
+                      const device **opened) {
+  const device_facts *facts = accelerator_facts(a);
+  if (facts->largest_group < GROUP_THREADS)
+    return fail(
+        INGOT_UNSUPPORTED,
+        "%s (%s) allows groups of only %d threads, and Ingot needs %d; choose another device",
+        accelerator_name(a), facts->name, facts->largest_group, GROUP_THREADS);
+  const char *key = arena_printf(memory, "gpu/%s/%s/%s/revision=%d", facts->name, facts->version,
+                                 stores_halves ? "fp16" : "fp32", KERNEL_REVISION);
+  device d = {&gpu_backend,   host->threads, facts->name,
+              facts->version, key,           a,
+              host,           stores_halves, ARENA_NEW(memory, atomic_int, 1)};
+  NEED_MEMORY(key && d.compilations && (*opened = arena_copy(memory, &d, sizeof d)));
+  return INGOT_OK;
+}
+
+// The host's fusions suit an accelerator too, and a node that falls back then finds its kernel.
+static ingot_status lower_for_gpu(graph *g, rule_tally **tallies) {
+  PASS(cpu_backend.lower(g, tallies));
+  return gpu_fuse_chains(g, tallies);
+}
+
+static const kernel *choose_kernel(const node *n) {
+  const kernel *k = first_accepting(gpu_layer_kernels, n);
+  return k ? k : first_accepting(gpu_generated_kernels, n);
+}
+
+const backend gpu_backend = {"gpu", lower_for_gpu, choose_kernel, &gpu_copy_kernel};
+
+void source_define(buffer *code, const char *name, int64_t number) {
+  buffer_printf(code, "#define %s %" PRId64 "\n", name, number);
+}
+
+static void define_storage(buffer *code, const char *name, ingot_dtype dtype) {
+  static const char *const accesses[][2] = {
+      {"LOAD", "load"}, {"STORE", "store"}, {"LOAD4", "load4"}, {"STORE4", "store4"}};
+  bool is_half = dtype == INGOT_FLOAT16;
+  buffer_printf(code, "#define %s_TYPE %s\n", name, is_half ? "u16" : "float");
+  for (size_t i = 0; i < COUNT_OF(accesses); i++)
+    buffer_printf(code, "#define %s_%s %s_%s\n", name, accesses[i][0], accesses[i][1],
+                  is_half ? "half" : "float");
+}
+
+void source_float_operand(buffer *code, const char *name, const value *v) {
+  define_storage(code, name, v ? v->fact.type.dtype : INGOT_FLOAT32);
+}
+
+void source_weight_operand(buffer *code, const char *name, const layer *l) {
+  define_storage(code, name, weight_dtype(l));
+}
+
+ingot_status gpu_compile(layer *l, buffer *code) {
+  buffer whole = {0};
+  buffer_printf(&whole, "%s%s", gpu_text_common, buffer_text(code));
+  bool was_compiled = false;
+  ingot_status status =
+      whole.failed || code->failed
+          ? fail_out_of_memory()
+          : accelerator_kernel(l->device->accelerator, whole.data, &l->compiled, &was_compiled);
+  *l->device->compilations += was_compiled;
+  buffer_free(&whole);
+  buffer_free(code);
+  return status;
+}

@@ -1,0 +1,3 @@
+#include "backends/gpu/gpu.h"
+
+const kernel *const gpu_layer_kernels[] = {NULL};
