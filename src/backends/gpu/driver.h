@@ -15,7 +15,8 @@ typedef struct driver_kernel driver_kernel;
 typedef struct {
   char name[128];
   char version[192];  // Of the driver and its compiler. Compiled code is reused while it is equal.
-  bool is_accelerator;  // False for a CPU in disguise, which `--device auto` passes over.
+  bool is_accelerator;      // False for a CPU in disguise, which `--device auto` passes over.
+  bool shares_host_memory;  // Such a device comes second to one with memory of its own.
   uint64_t memory_bytes, largest_buffer_bytes, local_bytes;
   int compute_units, largest_group;
 } device_facts;
