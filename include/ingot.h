@@ -138,6 +138,8 @@ INGOT_API void ingot_options_free(ingot_options *options);
 //   optimize   1 (default); 0 turns every rewrite off and runs the reference kernels
 //   tune       0 (default); 1 times each layer's tactics on this machine while loading
 //   fallback   1 (default); 0 refuses to run any node on another device than the one asked for
+//   memory-limit  the most that the engine and its contexts may hold of the device's memory, in
+//              bytes or such as 512M or 1.5G; 0 (default) is no limit
 //   shape      NAME=1x3x640x640: the shape to tune and prepare for, once for each input. Variable
 //              axes stay variable. A fixed batch is made variable as by `batch`.
 //   batch      N: the batch size to tune and prepare for. A model exported with batch 1 gets a
@@ -232,6 +234,11 @@ INGOT_API ingot_status ingot_context_prepare(ingot_context *context);
 // Runs the model. A repeated run with the same shapes allocates nothing. After a failure the
 // context is still usable.
 INGOT_API ingot_status ingot_context_run(ingot_context *context);
+// The two halves of ingot_context_run(). On an accelerator the first returns once the work is
+// queued, so that one thread can keep several contexts busy, and their copies overlap computing.
+// Inputs in host memory have been read by then. Outputs are valid after the second.
+INGOT_API ingot_status ingot_context_start(ingot_context *context);
+INGOT_API ingot_status ingot_context_wait(ingot_context *context);
 // Ends the run in progress, if there is one, with INGOT_CANCELLED once its current layer is done.
 // Any thread and any signal handler may call this.
 INGOT_API void ingot_context_cancel(ingot_context *context);
@@ -243,6 +250,29 @@ INGOT_API void ingot_context_set_progress(ingot_context *context, ingot_progress
 INGOT_API const ingot_tensor *ingot_context_output(const ingot_context *context, size_t index);
 // Bytes of working memory that the context holds, apart from the engine's weights.
 INGOT_API size_t ingot_context_memory(const ingot_context *context);
+
+// ---- Buffers -----------------------------------------------------------------------------------
+
+// Memory on an engine's device. Every engine on that device can use it, so one's output becomes
+// another's input without leaving the device. It may outlive the engine, but not a run that uses
+// it.
+typedef struct ingot_buffer ingot_buffer;
+
+INGOT_API ingot_status ingot_buffer_create(const ingot_engine *engine, size_t bytes,
+                                           ingot_buffer **buffer);
+INGOT_API void ingot_buffer_free(ingot_buffer *buffer);
+// Copy its first bytes from and to the host, and wait for that.
+INGOT_API ingot_status ingot_buffer_write(ingot_buffer *buffer, const void *data, size_t bytes);
+INGOT_API ingot_status ingot_buffer_read(const ingot_buffer *buffer, void *data, size_t bytes);
+
+// As ingot_context_set_input() and ingot_context_set_output(). An output in an accelerator's buffer
+// has a shape after the run, but no ingot_tensor_data().
+INGOT_API ingot_status ingot_context_set_input_buffer(ingot_context *context, const char *name,
+                                                      ingot_dtype dtype, int rank,
+                                                      const int64_t *shape,
+                                                      const ingot_buffer *buffer);
+INGOT_API ingot_status ingot_context_set_output_buffer(ingot_context *context, const char *name,
+                                                       ingot_buffer *buffer);
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,7 @@ const flag_group common_flags = {
     (const flag[]){
         {"device", "DEVICE", "cpu (default), auto, cuda[:N] or opencl[:N]"},
         {"no-fallback", NULL, "fail, instead of running a node on another device"},
+        {"memory-limit", "SIZE", "the most of the device's memory to use, such as 512M or 1.5G"},
         {"threads", "N", "default: all the cores that this process may use"},
         {"precision", "TYPE", "fp32 (default), tf32, fp16, bf16 or int8"},
         {"shape", "NAME=1x3x640x640", "the shape to prepare an input for; once for each input"},

@@ -66,8 +66,11 @@ static void print_fallbacks(json_object *report) {
     json_object *layer = json_object_array_get_idx(layers, i);
     if (!json_object_get_boolean(field(layer, "fallback"))) continue;
     if (count++) print_heading("");
-    printf("'%s' (%s) runs on the reference kernel\n", field_text(layer, "name").text,
-           field_text(layer, "op").text);
+    printf("'%s' (%s) runs on the ", field_text(layer, "name").text, field_text(layer, "op").text);
+    if (field(layer, "fallback_reason"))
+      printf("CPU: %s\n", field_text(layer, "fallback_reason").text);
+    else
+      puts("reference kernel");
   }
   if (!count) puts("none");
 }
@@ -79,6 +82,11 @@ static void print_costs(json_object *report) {
     printf("a run needs %s more\n", bytes_phrase(field_number(report, "run_bytes")).text);
   else
     puts("what a run needs depends on its inputs, which --shape declares");
+  if (field(report, "launches")) {
+    print_heading("Launches");
+    printf("%.0f a run, with copies: %.0f in, %.0f out\n", field_number(report, "launches"),
+           field_number(report, "uploads"), field_number(report, "downloads"));
+  }
   if (field_number(report, "flops") == 0) return;
   print_heading("Work");
   printf("%.3g GFLOP a run\n", field_number(report, "flops") / 1e9);

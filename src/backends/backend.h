@@ -115,6 +115,13 @@ struct backend {
   const kernel *copy;
 };
 
+// As `--device` takes it.
+static inline const char *device_name(const device *d) {
+  return d->accelerator ? accelerator_name(d->accelerator) : d->backend->name;
+}
+
+static inline const device *host_of(const device *d) { return d->host ? d->host : d; }
+
 // Of a list that ends with NULL; NULL if there is none.
 static inline const kernel *first_accepting(const kernel *const *list, const node *n) {
   while (*list && !(*list)->accepts(n)) list++;

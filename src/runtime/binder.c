@@ -29,12 +29,6 @@ static void gather_operands(const binder *b, const node *n, const operands *room
   }
 }
 
-static bool has_elements(const tensor *tensors, int count) {
-  for (int i = 0; i < count; i++)
-    if (tensors[i].dtype && tensor_count(&tensors[i])) return true;
-  return false;
-}
-
 static ingot_status compute_on_host(binder *b, const node *n, const operands *room) {
   for (int i = 0; i < n->out_count; i++) {
     if (!n->out[i]) continue;
@@ -63,61 +57,28 @@ static ingot_status infer_layer(binder *b, const program_layer *l, const operand
     if (!n->out[i]) continue;
     if (!type_is_known(&room->types[i]))
       return fail(INGOT_UNSUPPORTED, "Ingot cannot work out the shape of its result");
-    *placement_of(b, n->out[i]) = (placement){type_tensor(&room->types[i], NULL)};
+    room->types[i].dtype = n->out[i]->fact.type.dtype;  // It may be stored in fewer bits.
+    *placement_of(b, n->out[i]) =
+        (placement){type_tensor(&room->types[i], NULL), .on_device = runs_on_accelerator(l)};
   }
   return l->role == ROLE_HOST ? compute_on_host(b, n, room) : INGOT_OK;
 }
 
-static void keep_alive(const binder *b, const placement *at, int until_step) {
-  storage *s = at->storage;
-  if (s && s->slot == arena_slot(b->plan->program, b->index) && s->last_step < until_step)
-    s->last_step = until_step;
-}
-
-static ingot_status add_step(binder *b, const layer *l, const placement *places, int in_count,
-                             int out_count) {
-  step_link *link = ARENA_NEW(b->memory, step_link, 1);
-  tensor *tensors = ARENA_NEW(b->memory, tensor, in_count + out_count);
-  pointer_fixup *fixups = ARENA_NEW(b->memory, pointer_fixup, in_count + out_count);
-  NEED_MEMORY(link && tensors && fixups);
-  for (int i = 0; i < in_count + out_count; i++) tensors[i] = places[i].tensor;
-  if (out_count && !has_elements(tensors + in_count, out_count)) return INGOT_OK;
-
-  for (int i = 0; i < in_count + out_count; i++) {
-    if (!places[i].storage) continue;
-    keep_alive(b, &places[i], b->step_count);
-    // An empty view's offset may lie outside its storage.
-    int64_t offset = tensor_count(&tensors[i]) ? places[i].offset : 0;
-    fixups[i] = (pointer_fixup){&tensors[i].data, places[i].storage, offset, b->segment->fixups};
-    b->segment->fixups = &fixups[i];
+// Like gather_operands(), after bringing the inputs that the layer reads to its side.
+static ingot_status fetch_operands(binder *b, const layer *l, const operands *room) {
+  const node *n = l->node;
+  gather_operands(b, n, room);
+  for (int i = 0; i < n->in_count; i++) {
+    if (!n->in[i] || (l->kernel->packed_inputs | n->op->shape_inputs) & INPUT_BIT(i)) continue;
+    PASS(place_operand(b, n, n->in[i], l->device->accelerator != NULL, &room->places[i]));
+    room->tensors[i] = room->places[i].tensor;
   }
-  *link = (step_link){{*l, tensors, tensors + in_count}, b->layer_index, !out_count};
-  if (l->kernel->bind) PASS(l->kernel->bind(&link->step, b->memory));
-  if (link->step.scratch_bytes > b->segment->scratch_bytes)
-    b->segment->scratch_bytes = link->step.scratch_bytes;
-  *b->next_step = link;
-  b->next_step = &link->next;
-  b->step_count++;
   return INGOT_OK;
-}
-
-static ingot_status add_copy(binder *b, const node *n, const placement *from, const placement *to) {
-  if (same_place(from, to)) return INGOT_OK;
-  const device *d = b->plan->program->device;
-  return add_step(b, &(layer){n, d, d->backend->copy}, (placement[]){*from, *to}, 1, 1);
-}
-
-// Points `at` to a copy that fits the layout, unless it fits already.
-static ingot_status conform(binder *b, const node *n, const layout *l, placement *at) {
-  if (layout_fits(l, &at->tensor)) return INGOT_OK;
-  placement original = *at;
-  PASS(place_fresh(b, l, at));
-  return add_copy(b, n, &original, at);
 }
 
 static ingot_status bind_kernel(binder *b, const layer *l, const operands *room) {
   const node *n = l->node;
-  gather_operands(b, n, room);
+  PASS(fetch_operands(b, l, room));
   const tensor *out = room->tensors + n->in_count;
   if (n->op->flops) b->segment->flops += n->op->flops(n, room->tensors, out);
   for (int i = 0; i < n->in_count + n->out_count; i++)
@@ -135,7 +96,8 @@ static ingot_status bind_kernel(binder *b, const layer *l, const operands *room)
     PASS(place_result(b, v, &room->layouts[i]));
     room->places[i] = *placement_of(b, v);
   }
-  return add_step(b, l, room->places, n->in_count, n->out_count);
+  return add_step(b, l->device->accelerator ? STEP_LAUNCH : STEP_ON_HOST, l, room->places,
+                  n->in_count, n->out_count);
 }
 
 // Its step has no outputs: they are the workspace's, and the next segment places them.
@@ -143,16 +105,19 @@ static ingot_status bind_dynamic(binder *b, const layer *l, const operands *room
   const node *n = l->node;
   layout dense = layout_row_major(LAYOUT_DENSE);
   for (int i = 0; i < n->in_count; i++) {
-    room->places[i] = n->in[i] ? *placement_of(b, n->in[i]) : (placement){0};
-    if (n->in[i]) PASS(conform(b, n, &dense, &room->places[i]));
+    room->places[i] = (placement){0};
+    if (!n->in[i]) continue;
+    PASS(place_operand(b, n, n->in[i], false, &room->places[i]));
+    PASS(conform(b, n, &dense, &room->places[i]));
     // A view may have any stride on an axis of length 1.
-    if (n->in[i]) layout_apply(&dense, &room->places[i].tensor);
+    layout_apply(&dense, &room->places[i].tensor);
   }
-  return add_step(b, l, room->places, n->in_count, 0);
+  return add_step(b, STEP_DYNAMIC, l, room->places, n->in_count, 0);
 }
 
-static ingot_status bind_view(binder *b, const node *n, const operands *room) {
-  gather_operands(b, n, room);
+static ingot_status bind_view(binder *b, const layer *l, const operands *room) {
+  const node *n = l->node;
+  PASS(fetch_operands(b, l, room));
   placement *whole = &room->places[0];
   for (int i = 0; i < n->out_count; i++) {
     if (!n->out[i]) continue;
@@ -165,7 +130,8 @@ static ingot_status bind_view(binder *b, const node *n, const operands *room) {
       n->op->view(n, room->tensors, i, &at->tensor, &offset);
     }
     offset *= (int64_t)ingot_dtype_size(at->tensor.dtype);
-    *at = (placement){at->tensor, whole->storage, whole->offset + offset, .placed = true};
+    *at = (placement){at->tensor, whole->storage, whole->offset + offset, .placed = true,
+                      whole->on_device};
     at->tensor.data = whole->storage ? NULL : (char *)whole->tensor.data + offset;
   }
   return INGOT_OK;
@@ -182,9 +148,21 @@ static ingot_status bind_join(binder *b, const node *n) {
   int64_t start = 0;
   for (int i = 0, axis = join_axis(b, n); i < n->in_count; i++) {
     placement part = joined_part(b, n, i, start);
-    PASS(add_copy(b, n, placement_of(b, n->in[i]), &part));
+    placement from;
+    PASS(place_operand(b, n, n->in[i], part.on_device, &from));
+    PASS(add_copy(b, n, &from, &part));
     start += part.tensor.shape[axis];
   }
+  return INGOT_OK;
+}
+
+// A later segment's shapes are worked out on the host.
+static ingot_status bring_home(binder *b, const node *n, const value *v) {
+  placement *copy = ARENA_NEW(b->memory, placement, 1);
+  NEED_MEMORY(copy);
+  PASS(place_operand(b, n, v, false, copy));
+  keep_alive(b, copy, INT32_MAX);
+  placement_of(b, v)->on_host = copy;
   return INGOT_OK;
 }
 
@@ -192,11 +170,13 @@ static ingot_status bind_layer(binder *b, const program_layer *l, const operands
   const node *n = l->layer.node;
   if (l->role == ROLE_DYNAMIC) return bind_dynamic(b, &l->layer, room);
   if (l->role == ROLE_KERNEL) PASS(bind_kernel(b, &l->layer, room));
-  if (l->role == ROLE_VIEW) PASS(bind_view(b, n, room));
+  if (l->role == ROLE_VIEW) PASS(bind_view(b, &l->layer, room));
   if (l->role == ROLE_JOIN) PASS(bind_join(b, n));
-  for (int i = 0; i < n->out_count; i++)
-    if (n->out[i] && b->plan->program->values[n->out[i]->id].last_segment > b->index)
-      keep_alive(b, placement_of(b, n->out[i]), INT32_MAX);
+  for (int i = 0; i < n->out_count; i++) {
+    const value_info *info = n->out[i] ? &b->plan->program->values[n->out[i]->id] : NULL;
+    if (info && info->last_segment > b->index) keep_alive(b, placement_of(b, n->out[i]), INT32_MAX);
+    if (info && info->is_captured && runs_on_accelerator(l)) PASS(bring_home(b, n, n->out[i]));
+  }
   return INGOT_OK;
 }
 
@@ -236,12 +216,14 @@ static ingot_status bind_layers(binder *b, arena *scratch) {
 ingot_status bind_segment(plan *p, int index) {
   bound_segment *s = &p->segments[index];
   binder b = {p, index, s, &s->memory, .next_step = &s->steps};
-  b.next_storage = &b.first_storage;
+  for (int side = 0; side < 2; side++) b.next_storage[side] = &b.first_storage[side];
   arena scratch = {0};
+  b.crossed.arena = &scratch;
   ingot_status status = bind_layers(&b, &scratch);
   arena_free(&scratch);
   PASS(status);
-  s->arena_bytes = memory_plan(b.first_storage);
+  s->arena_bytes = memory_plan(b.first_storage[false]);
+  s->device_arena_bytes = memory_plan(b.first_storage[true]);
   s->scratch_bytes = (size_t)round_up((int64_t)s->scratch_bytes, CACHE_LINE);
   log_message(INGOT_LOG_DEBUG, "bound %d steps over %zu KiB", b.step_count, s->arena_bytes >> 10);
   return INGOT_OK;

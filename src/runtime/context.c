@@ -41,6 +41,20 @@ void ingot_context_free(ingot_context *context) {
   free(context);
 }
 
+static ingot_status check_idle(const ingot_context *c) {
+  if (!c) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
+  if (!c->started) return INGOT_OK;
+  return fail(INGOT_INVALID_ARGUMENT, "a run has been started; call ingot_context_wait() first");
+}
+
+ingot_status context_set_side(ingot_context *c, int slot, bool on_device) {
+  if (c->workspace.ends_on_device[slot] == on_device) return INGOT_OK;
+  PASS(check_idle(c));
+  plan_cache_free(&c->workspace.plans);
+  c->workspace.ends_on_device[slot] = on_device;
+  return INGOT_OK;
+}
+
 ingot_status ingot_context_set_output(ingot_context *context, const char *name, void *data,
                                       size_t capacity_bytes) {
   if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
@@ -52,6 +66,7 @@ ingot_status ingot_context_set_output(ingot_context *context, const char *name, 
                 "output '%s' is a sequence or an optional, so it cannot go in a buffer",
                 outputs[index].name);
   PASS(check_alignment(&outputs[index], data));
+  PASS(context_set_side(context, output_slot(&context->engine->program, index), false));
   context->workspace.outputs[index] = (output_buffer){data, capacity_bytes};
   return INGOT_OK;
 }
@@ -62,11 +77,11 @@ static ingot_status select_plan(ingot_context *c, plan **chosen) {
   PASS(context_check_inputs(c));
   if ((*chosen = plan_cache_find(&w->plans, w->inputs))) return INGOT_OK;
   PASS(check_named_axes(graph_of(c), w->inputs));
-  return plan_cache_add(&w->plans, w->program, w->inputs, chosen);
+  return plan_cache_add(&w->plans, w->program, w->inputs, w->ends_on_device, chosen);
 }
 
 ingot_status ingot_context_prepare(ingot_context *context) {
-  if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
+  PASS(check_idle(context));
   plan *p;
   PASS(select_plan(context, &p));
   PASS(plan_bind(p, 0, context->workspace.bases, NULL));
@@ -78,18 +93,35 @@ ingot_status ingot_context_prepare(ingot_context *context) {
   return INGOT_OK;
 }
 
-ingot_status ingot_context_run(ingot_context *context) {
-  if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
+ingot_status ingot_context_start(ingot_context *context) {
+  PASS(check_idle(context));
   workspace *w = &context->workspace;
   atomic_store_explicit(&w->state->cancelled, false, memory_order_relaxed);
   plan *p;
   PASS(select_plan(context, &p));
-  PASS(workspace_run(w, p, NULL));
+  PASS(workspace_start(w, p, NULL));
+  context->started = p;
+  return INGOT_OK;
+}
+
+ingot_status ingot_context_wait(ingot_context *context) {
+  if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
+  workspace *w = &context->workspace;
+  const plan *p = context->started;
+  if (!p) return INGOT_OK;
+  context->started = NULL;
+  PASS(workspace_finish(w));
   for (int i = 0; i < graph_of(context)->sink->in_count; i++) {
     tensor result = workspace_output(w, p, i);
+    if (w->ends_on_device[output_slot(w->program, i)]) result.data = NULL;
     PASS(tensor_info_set_contents(&context->outputs[i], &result, &w->state->heap));
   }
   return INGOT_OK;
+}
+
+ingot_status ingot_context_run(ingot_context *context) {
+  PASS(ingot_context_start(context));
+  return ingot_context_wait(context);
 }
 
 void ingot_context_cancel(ingot_context *context) {

@@ -15,8 +15,15 @@ struct ingot_context {
   workspace workspace;  // Its inputs have no dtype until they are set.
   container_input *containers;
   ingot_tensor *outputs;
+  const plan *started;  // Of a run that has not been waited for.
 };
 
 // Fails unless every input that a run needs is set.
 ingot_status context_check_inputs(ingot_context *c);
+// Says on which side an input's or an output's buffer is.
+ingot_status context_set_side(ingot_context *c, int slot, bool on_device);
+ingot_status context_find_input(const ingot_context *c, const char *name, int *index);
+// Checks what is given for an input, or for one of its items.
+ingot_status context_make_input(const ingot_context *c, int index, ingot_dtype dtype, int rank,
+                                const int64_t *shape, const void *data, tensor *made);
 ingot_status check_alignment(const ingot_tensor *info, const void *data);

@@ -11,7 +11,7 @@ ingot_status check_alignment(const ingot_tensor *info, const void *data) {
               ingot_dtype_name(dtype));
 }
 
-static ingot_status find_input(const ingot_context *c, const char *name, int *index) {
+ingot_status context_find_input(const ingot_context *c, const char *name, int *index) {
   if (!c) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
   for (const name_list *o = c->engine->model.overridable; o && name; o = o->next)
     if (!strcmp(o->name, name))
@@ -30,7 +30,7 @@ static void unset(ingot_context *c, int index) {
   c->containers[index] = (container_input){0};
 }
 
-static ingot_status make_tensor(const ingot_context *c, int index, ingot_dtype dtype, int rank,
+ingot_status context_make_input(const ingot_context *c, int index, ingot_dtype dtype, int rank,
                                 const int64_t *shape, const void *data, tensor *made) {
   static const max_align_t nothing;
   const ingot_tensor *info = &c->engine->inputs[index];
@@ -63,24 +63,25 @@ static ingot_status begin_list(ingot_context *c, int index, size_t count) {
 ingot_status ingot_context_set_input(ingot_context *context, const char *name, ingot_dtype dtype,
                                      int rank, const int64_t *shape, const void *data) {
   int index;
-  PASS(find_input(context, name, &index));
+  PASS(context_find_input(context, name, &index));
   unset(context, index);
   const ingot_tensor *info = &context->engine->inputs[index];
   if (info->dtype & SEQUENCE_OF)
     return fail(INGOT_INVALID_ARGUMENT, "input '%s' is a sequence, not one tensor; give it a list",
                 info->name);
+  PASS(context_set_side(context, index, false));
   tensor *given = &context->workspace.inputs[index];
   if (info->dtype & OPTIONAL_OF) {
     PASS(begin_list(context, index, 1));
     given = context->containers[index].list.items;
   }
-  return make_tensor(context, index, dtype, rank, shape, data, given);
+  return context_make_input(context, index, dtype, rank, shape, data, given);
 }
 
 ingot_status ingot_context_set_input_sequence(ingot_context *context, const char *name,
                                               size_t count) {
   int index;
-  PASS(find_input(context, name, &index));
+  PASS(context_find_input(context, name, &index));
   unset(context, index);
   if (!(context->engine->inputs[index].dtype & SEQUENCE_OF))
     return fail(INGOT_INVALID_ARGUMENT, "input '%s' is one tensor, not a sequence",
@@ -92,19 +93,19 @@ ingot_status ingot_context_set_input_item(ingot_context *context, const char *na
                                           ingot_dtype dtype, int rank, const int64_t *shape,
                                           const void *data) {
   int input;
-  PASS(find_input(context, name, &input));
+  PASS(context_find_input(context, name, &input));
   const sequence *list = &context->containers[input].list;
   if (index >= (size_t)list->count)
     return fail(INGOT_INVALID_ARGUMENT,
                 "input '%s' has no item %zu; set it to a long enough sequence first",
                 context->engine->inputs[input].name, index);
   list->items[index].dtype = INGOT_DTYPE_UNDEFINED;
-  return make_tensor(context, input, dtype, rank, shape, data, &list->items[index]);
+  return context_make_input(context, input, dtype, rank, shape, data, &list->items[index]);
 }
 
 ingot_status ingot_context_unset_input(ingot_context *context, const char *name) {
   int index;
-  PASS(find_input(context, name, &index));
+  PASS(context_find_input(context, name, &index));
   unset(context, index);
   return INGOT_OK;
 }

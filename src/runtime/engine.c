@@ -11,21 +11,47 @@
 #include "runtime/plan.h"
 #include "runtime/tuner.h"
 
-static const char optimize_key[] = "ingot.optimize";
+static const char optimize_key[] = "ingot.optimize", precision_key[] = "ingot.precision";
 
 const char *ingot_version(void) { return INGOT_VERSION; }
 
-static ingot_status open_device(ingot_engine *e, const ingot_options *options, const device **d) {
+// NULL for the CPU.
+static ingot_status find_accelerator(const ingot_options *options, accelerator **a) {
   const char *name = options->device ? options->device : cpu_backend.name;
-  if (!strcmp(name, "auto"))
-    log_message(INGOT_LOG_INFO, "device auto: using the CPU");
-  else if (strcmp(name, cpu_backend.name) != 0)
-    return fail(INGOT_UNSUPPORTED, "this release has no back end for device '%s'; use cpu", name);
-  if (options->precision && strcmp(options->precision, "fp32") != 0)
-    return fail(INGOT_UNSUPPORTED, "this release cannot compute in %s; use fp32",
-                options->precision);
+  *a = NULL;
+  if (!strcmp(name, "auto")) {
+    *a = accelerator_open_best();
+    if (*a)
+      log_message(INGOT_LOG_INFO, "device auto: using %s (%s)", accelerator_name(*a),
+                  accelerator_facts(*a)->name);
+    else
+      log_message(INGOT_LOG_INFO, "device auto: using the CPU");
+  } else if (strcmp(name, cpu_backend.name) != 0) {
+    PASS(accelerator_open(name, a));
+  }
+  const char *precision = options->precision;
+  if (precision && strcmp(precision, "fp32") != 0 && !(*a && !strcmp(precision, "fp16")))
+    return fail(INGOT_UNSUPPORTED, "this release cannot compute in %s on %s; use fp32", precision,
+                *a ? accelerator_name(*a) : "the CPU");
+  return INGOT_OK;
+}
+
+// An engine that was built for float16 storage keeps to it on any accelerator.
+static ingot_status open_device(ingot_engine *e, const ingot_options *options, accelerator *a) {
+  const char *stored = ingot_engine_metadata(e, precision_key);
+  const char *precision = options->precision ? options->precision : stored ? stored : "fp32";
+  bool stores_halves = !strcmp(precision, "fp16");
+  if (stored || stores_halves) PASS(ingot_engine_set_metadata(e, precision_key, precision));
   int threads = options->threads ? options->threads : (int)min_i64(available_cores(), MAX_THREADS);
-  return cpu_open(&e->memory, threads, d);
+  const device *d;
+  PASS(cpu_open(&e->memory, threads, &d));
+  if (a) PASS(gpu_open(&e->memory, a, d, stores_halves, &d));
+  e->family = (program_family){{d, (uint64_t)options->memory_limit},
+                               {&e->family.budget},
+                               {NULL, d, d->backend->copy},
+                               .optimized = e->optimized,
+                               options->forbid_fallback};
+  return INGOT_OK;
 }
 
 static ingot_status read_mapped(ingot_engine *e, onnx_input *input) {
@@ -67,13 +93,13 @@ static ingot_status lower(const backend *b, graph *g, rule_tally **tallies) {
   return INGOT_OK;
 }
 
-static ingot_status compile(ingot_engine *e, const device *d) {
-  if (!e->optimized) return program_create(&e->program, e->model.graph, d, false);
+static ingot_status compile(ingot_engine *e) {
+  if (!e->optimized) return program_create(&e->program, e->model.graph, &e->family);
   PASS(pass_simplify(e->model.graph, &e->rewrites));
   graph *lowered = graph_clone(e->model.graph);
   NEED_MEMORY(lowered);
-  PASS(lower(d->backend, lowered, &e->rewrites));
-  return program_create(&e->program, lowered, d, true);
+  PASS(lower(e->family.budget.device->backend, lowered, &e->rewrites));
+  return program_create(&e->program, lowered, &e->family);
 }
 
 static ingot_status describe_ends(ingot_engine *e) {
@@ -92,7 +118,7 @@ static ingot_status describe_ends(ingot_engine *e) {
 static ingot_status try_binding(const program *p, const tensor *shapes) {
   if (p->segments[0].captures) return INGOT_OK;
   plan *trial;
-  PASS(plan_create(p, shapes, &trial));
+  PASS(plan_create(p, shapes, NULL, &trial));
   ingot_status status = plan_bind(trial, 0, NULL, NULL);
   plan_free(trial);
   return status;
@@ -134,20 +160,21 @@ static ingot_status choose_tactics(ingot_engine *e, const ingot_options *options
   bool is_expected = options->batch && strstr(e->records, e->program.device->key);
   if (e->tuning == TUNING_STALE)
     log_message(is_expected ? INGOT_LOG_DEBUG : INGOT_LOG_INFO,
-                "the engine was tuned for another processor, thread count, shape or release, so it "
+                "the engine was tuned for another device, thread count, shape or release, so it "
                 "was planned again; `ingot build ENGINE -o NEW` tunes it here");
   return INGOT_OK;
 }
 
 static ingot_status build(ingot_engine *e, const ingot_options *options) {
-  const device *d = NULL;
-  PASS(open_device(e, options, &d));
+  accelerator *a;
+  PASS(find_accelerator(options, &a));
   PASS(read_model(e, options));
   PASS(settle_optimization(e, options));
+  PASS(open_device(e, options, a));
   PASS(engine_declare_shapes(e, options));
-  PASS(compile(e, d));
+  PASS(compile(e));
   PASS(describe_ends(e));
-  PASS(program_pack_bodies(&e->program, &options->progress));
+  PASS(program_pack_untuned(&e->program, &options->progress));
   PASS(choose_tactics(e, options));
   return program_pack(&e->program, &options->progress);
 }
@@ -199,6 +226,7 @@ ingot_status ingot_engine_export(const ingot_engine *engine, const char *path) {
 void ingot_engine_free(ingot_engine *engine) {
   if (!engine || --engine->references) return;
   program_free(&engine->program);
+  device_weights_free(&engine->family.weights);
   source_close_all(engine->sources);
   arena_free(&engine->memory);
   free(engine);

@@ -11,6 +11,7 @@ struct ingot_engine {
   model model;  // Simplified, and still standard ONNX: this is what is saved.
   bool from_engine_file, optimized;
   rule_tally *rewrites;
+  program_family family;
   program program;
   const char *records;
   tuning_state tuning;

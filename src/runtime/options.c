@@ -1,7 +1,9 @@
 #include "runtime/options.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/pool.h"
 
@@ -89,6 +91,24 @@ static ingot_status set_precision(ingot_options *options, const char *text) {
   return fail(INGOT_INVALID_ARGUMENT, "choose fp32, tf32, fp16, bf16 or int8");
 }
 
+// "512M", "1.5G" or "2GiB", in any locale.
+static ingot_status set_memory_limit(ingot_options *options, const char *text) {
+  double amount = (double)take_number(&text);
+  if (*text == '.') {
+    double unit = 1;
+    while (isdigit((unsigned char)*++text)) amount += (*text - '0') * (unit /= 10);
+  }
+  text += strspn(text, " ");
+  const char *units = "KMGT", *unit = *text ? strchr(units, toupper((unsigned char)*text)) : NULL;
+  for (const char *u = units; unit && u <= unit; u++) amount *= 1024;
+  text += unit != NULL;
+  if (amount < 0 || amount > 0x1p60 ||
+      (*text && strcasecmp(text, "B") != 0 && (!unit || strcasecmp(text, "iB") != 0)))
+    return fail(INGOT_INVALID_ARGUMENT, "write it as bytes, or such as 512M or 1.5G");
+  options->memory_limit = (int64_t)amount;
+  return INGOT_OK;
+}
+
 static ingot_status add_name(arena *memory, name_list **list, const char *name) {
   if (!*name) return fail(INGOT_INVALID_ARGUMENT, "it must name a tensor");
   for (; *list; list = &(*list)->next)
@@ -102,6 +122,7 @@ static ingot_status set_option(ingot_options *options, const char *key, const ch
   if (!strcmp(key, "device")) return set_device(options, text);
   if (!strcmp(key, "precision")) return set_precision(options, text);
   if (!strcmp(key, "shape")) return set_shape(options, text);
+  if (!strcmp(key, "memory-limit")) return set_memory_limit(options, text);
   if (!strcmp(key, "output")) return add_name(&options->memory, &options->outputs, text);
   if (!strcmp(key, "override")) return add_name(&options->memory, &options->overrides, text);
   int64_t number;
@@ -120,11 +141,11 @@ static ingot_status set_option(ingot_options *options, const char *key, const ch
     options->tune = number;
   } else if (!strcmp(key, "fallback")) {
     PASS(parse_number(text, 0, 1, &number));
-    // Both values hold as they are: the CPU, the only device, falls back to no other.
+    options->forbid_fallback = !number;
   } else {
     return fail(INGOT_INVALID_ARGUMENT,
                 "there is no such option; there are device, precision, threads, optimize, tune, "
-                "fallback, shape, batch, output and override");
+                "fallback, memory-limit, shape, batch, output and override");
   }
   return INGOT_OK;
 }

@@ -18,8 +18,8 @@ struct ingot_options {
   arena memory;
   const char *device, *precision;
   int threads;
-  int64_t batch;
-  bool optimize_given, unoptimized, tune;
+  int64_t batch, memory_limit;
+  bool optimize_given, unoptimized, tune, forbid_fallback;
   declared_shape *shapes;  // The latest first.
   name_list *outputs, *overrides;
   progress progress;

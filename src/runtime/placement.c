@@ -9,11 +9,11 @@ enum { MAX_HOME_DEPTH = 8 };
 ingot_status place_fresh(binder *b, const layout *l, placement *at) {
   storage *s = ARENA_NEW(b->memory, storage, 1);
   NEED_MEMORY(s);
-  *s = (storage){arena_slot(b->plan->program, b->index), 0, tensor_bytes(&at->tensor),
-                 b->step_count, b->step_count};
-  *b->next_storage = s;
-  b->next_storage = &s->next;
-  *at = (placement){at->tensor, s, .placed = true};
+  *s = (storage){arena_slot(b->plan->program, b->index, at->on_device), 0,
+                 tensor_bytes(&at->tensor), b->step_count, b->step_count};
+  *b->next_storage[at->on_device] = s;
+  b->next_storage[at->on_device] = &s->next;
+  *at = (placement){at->tensor, s, .placed = true, at->on_device};
   layout_apply(l, &at->tensor);
   return INGOT_OK;
 }
@@ -23,7 +23,8 @@ ingot_status place_in_output(binder *b, int index, placement *at) {
   NEED_MEMORY(s);
   s->slot = output_slot(b->plan->program, index);
   const tensor *t = &at->tensor;
-  *at = (placement){tensor_dense(t->dtype, t->rank, t->shape, NULL), s, .placed = true};
+  *at = (placement){tensor_dense(t->dtype, t->rank, t->shape, NULL), s, .placed = true,
+                    plan_end_on_device(b->plan, s->slot)};
   return INGOT_OK;
 }
 
@@ -75,8 +76,10 @@ static ingot_status find_home(binder *b, const value *v, const use *u, const lay
   const tensor *shape = &placement_of(b, v)->tensor;
   tensor dense = tensor_dense(shape->dtype, shape->rank, shape->shape, NULL);
   *home = (placement){dense};
+  bool on_device = placement_of(b, v)->on_device;
   if (reader == reader->graph->sink) {
     if (b->output_taken[input] || !layout_fits(l, &dense) ||
+        on_device != plan_end_on_device(b->plan, output_slot(b->plan->program, input)) ||
         program_segment_of(b->plan->program, v) != b->index)
       return INGOT_OK;
     b->output_taken[input] = true;
@@ -84,6 +87,8 @@ static ingot_status find_home(binder *b, const value *v, const use *u, const lay
   }
   if (depth == MAX_HOME_DEPTH) return INGOT_OK;
   layer_role role = role_in_segment(b, reader);
+  if (role != ROLE_KERNEL && placement_of(b, reader->out[0])->on_device != on_device)
+    return INGOT_OK;
   if (role == ROLE_JOIN) {
     layout whole = join_layout(reader, l);
     PASS(place_at_depth(b, reader->out[0], &whole, depth + 1));

@@ -16,7 +16,7 @@ static ingot_status place_inputs(plan *p, const tensor *inputs) {
     buffers[i].slot = i;
     p->values[g->inputs[i]->id] =
         (placement){tensor_dense(inputs[i].dtype, inputs[i].rank, inputs[i].shape, NULL),
-                    &buffers[i], .placed = true};
+                    &buffers[i], .placed = true, plan_end_on_device(p, i)};
   }
   for (const node *n = g->first; n; n = n->next)
     for (int i = 0; i < n->in_count; i++) {
@@ -28,10 +28,12 @@ static ingot_status place_inputs(plan *p, const tensor *inputs) {
   return INGOT_OK;
 }
 
-ingot_status plan_create(const program *p, const tensor *inputs, plan **created) {
+ingot_status plan_create(const program *p, const tensor *inputs, const bool *ends_on_device,
+                         plan **created) {
   plan *made = calloc(1, sizeof *made);
   NEED_MEMORY(made);
   made->program = p;
+  made->ends_on_device = ends_on_device;
   ingot_status status = place_inputs(made, inputs);
   if (status) plan_free(made);
   *created = status ? NULL : made;
@@ -42,6 +44,8 @@ static void unbind_from(plan *p, int first) {
   for (int i = first; p->segments && i < p->program->segment_count; i++) {
     if (i > first && !p->segments[i].is_bound) break;
     arena_free(&p->segments[i].memory);
+    buffer_free(&p->segments[i].table);
+    budget_free(&p->program->family->budget, &p->segments[i].device_table);
     p->segments[i] = (bound_segment){0};
   }
 }
@@ -77,6 +81,7 @@ static size_t captured_size(const tensor *t) {
 static void copy_captures(const plan *p, const capture *c, char *const *bases, char *to) {
   for (; c; c = c->next) {
     const placement *at = &p->values[c->value->id];
+    if (at->on_host) at = at->on_host;
     tensor from = at->tensor, dense = tensor_dense(from.dtype, from.rank, from.shape, to);
     if (!tensor_count(&from)) continue;
     if (at->storage) from.data = bases[at->storage->slot] + at->storage->offset + at->offset;

@@ -5,12 +5,13 @@
 #include "runtime/program.h"
 
 // Where a value lies. With no storage, tensor.data is its address for good.
-typedef struct {
+typedef struct placement {
   tensor tensor;
   storage *storage;
   int64_t offset;        // In bytes from the storage's start.
   const void *contents;  // Dense, if they are known at binding.
-  bool placed;
+  bool placed, on_device;
+  const struct placement *on_host;  // A copy, if it is on the accelerator and is captured.
 } placement;
 
 // A step's data pointer, to be set before each run.
@@ -21,10 +22,20 @@ typedef struct pointer_fixup {
   struct pointer_fixup *next;
 } pointer_fixup;
 
+typedef enum {
+  STEP_ON_HOST,
+  STEP_DYNAMIC,
+  STEP_LAUNCH,
+  STEP_UPLOAD,  // These two copy in[0] to out[0], which lie alike and have no gaps.
+  STEP_DOWNLOAD,
+  STEP_KINDS,
+} step_kind;
+
 typedef struct step_link {
   step step;
   int layer_index;  // -1 for the copy of an output.
-  bool is_dynamic;
+  step_kind kind;
+  size_t staging_offset;
   struct step_link *next;
 } step_link;
 
@@ -33,7 +44,11 @@ typedef struct {
   bool is_bound;
   step_link *steps;
   pointer_fixup *fixups;
-  size_t arena_bytes, scratch_bytes;
+  size_t arena_bytes, scratch_bytes, device_arena_bytes, staging_bytes;
+  buffer table;        // What binding worked out for the accelerator...
+  block device_table;  // ...and its copy there, which the first run makes.
+  int step_counts[STEP_KINDS];
+  bool may_fault;
   double flops;
   void *captured;  // The contents of the segment's captures that it was bound for, end to end...
   void *current;   // ...and room for those of this run.
@@ -45,20 +60,29 @@ typedef struct {
   arena memory;
   placement *values;  // By the value's id.
   bound_segment *segments;
+  const bool *ends_on_device;  // By the slot of an input or an output; NULL if none is.
 } plan;
 
-// A workspace's base pointers: the inputs, the outputs, the outputs of dynamic layers, then an
-// arena for each segment.
+// A workspace's base pointers: the inputs, the outputs, the outputs of dynamic layers, then for
+// each segment an arena on the host, one on the accelerator, and its table there.
 static inline int output_slot(const program *p, int index) { return p->graph->input_count + index; }
 static inline int result_slot(const program *p, int result) {
   return output_slot(p, p->graph->sink->in_count) + result;
 }
-static inline int arena_slot(const program *p, int segment_index) {
-  return result_slot(p, p->result_count) + segment_index;
+static inline int arena_slot(const program *p, int segment_index, bool on_device) {
+  return result_slot(p, p->result_count) + 3 * segment_index + on_device;
+}
+static inline int table_slot(const program *p, int segment_index) {
+  return arena_slot(p, segment_index, true) + 1;
+}
+static inline bool plan_end_on_device(const plan *p, int slot) {
+  return p->ends_on_device && p->ends_on_device[slot];
 }
 
-// Nothing is bound yet. inputs[] gives the types and shapes.
-ingot_status plan_create(const program *p, const tensor *inputs, plan **created);
+// Nothing is bound yet. inputs[] gives the types and shapes. `ends_on_device` must outlive the
+// plan.
+ingot_status plan_create(const program *p, const tensor *inputs, const bool *ends_on_device,
+                         plan **created);
 void plan_free(plan *p);
 bool plan_matches(const plan *p, const tensor *inputs);
 // Binds a segment, unless it is bound for the contents that its captures have now and the shapes of

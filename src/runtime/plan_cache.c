@@ -17,10 +17,11 @@ plan *plan_cache_find(plan_cache *c, const tensor *inputs) {
   return NULL;
 }
 
-ingot_status plan_cache_add(plan_cache *c, const program *p, const tensor *inputs, plan **added) {
+ingot_status plan_cache_add(plan_cache *c, const program *p, const tensor *inputs,
+                            const bool *ends_on_device, plan **added) {
   while (c->count == MAX_PLANS || plan_cache_bytes(c) > max_plan_bytes)
     plan_free(c->plans[--c->count]);
-  PASS(plan_create(p, inputs, &c->plans[c->count]));
+  PASS(plan_create(p, inputs, ends_on_device, &c->plans[c->count]));
   *added = bring_to_front(c, c->count++);
   return INGOT_OK;
 }
@@ -30,7 +31,8 @@ size_t plan_cache_bytes(const plan_cache *c) {
   for (int i = 0; i < c->count; i++) {
     const plan *p = c->plans[i];
     bytes += p->memory.bytes;
-    for (int j = 0; j < p->program->segment_count; j++) bytes += p->segments[j].memory.bytes;
+    for (int j = 0; j < p->program->segment_count; j++)
+      bytes += p->segments[j].memory.bytes + p->segments[j].table.capacity;
   }
   return bytes;
 }

@@ -13,6 +13,7 @@ typedef struct {
 
 // NULL if there is none for these shapes.
 plan *plan_cache_find(plan_cache *c, const tensor *inputs);
-ingot_status plan_cache_add(plan_cache *c, const program *p, const tensor *inputs, plan **added);
+ingot_status plan_cache_add(plan_cache *c, const program *p, const tensor *inputs,
+                            const bool *ends_on_device, plan **added);
 size_t plan_cache_bytes(const plan_cache *c);
 void plan_cache_free(plan_cache *c);

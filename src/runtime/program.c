@@ -26,16 +26,12 @@ static bool is_known_at_binding(const program *p, const value *v) {
 static layer_role role_of(const program *p, const node *n, bool optimized) {
   if (n->op->evaluate || n->body_count) return ROLE_DYNAMIC;
   if (n->op->traits & OP_RANDOM) return ROLE_KERNEL;
+  if (!n->op->reference && !n->op->reference_in_scratch) return ROLE_KERNEL;
   bool inputs_known = !n->op->flops;  // Heavy work belongs to the fast kernels.
   for (int i = 0; i < n->in_count; i++) inputs_known &= is_known_at_binding(p, n->in[i]);
   if (inputs_known || n->op->traits & OP_READS_SHAPE_ONLY) return ROLE_HOST;
   if (optimized && n->op->view) return ROLE_VIEW;
   return optimized && n->op->traits & OP_JOINS ? ROLE_JOIN : ROLE_KERNEL;
-}
-
-static const kernel *choose_kernel(const backend *b, const node *n) {
-  const kernel *k = b->choose_kernel(n);
-  return k ? k : &reference_kernel;
 }
 
 static bool must_capture(const program *p, const node *n, int input) {
@@ -66,12 +62,14 @@ static ingot_status add_to_segment(program *p, program_layer *l) {
   s->end_layer = p->layer_count + 1;
   for (int i = 0; i < n->in_count; i++) {
     if (n->in[i]) p->values[n->in[i]->id].last_segment = l->segment;
-    if (must_capture(p, n, i)) PASS(add_capture(p, &s->captures, n->in[i]));
+    if (!must_capture(p, n, i)) continue;
+    PASS(add_capture(p, &s->captures, n->in[i]));
+    p->values[n->in[i]->id].is_captured = true;
   }
   return INGOT_OK;
 }
 
-static ingot_status add_dynamic_parts(program *p, program_layer *l, bool optimized) {
+static ingot_status add_dynamic_parts(program *p, program_layer *l) {
   const node *n = l->layer.node;
   l->first_result = p->result_count;
   p->result_count += n->out_count;
@@ -83,7 +81,7 @@ static ingot_status add_dynamic_parts(program *p, program_layer *l, bool optimiz
   l->first_body = p->body_count;
   for (int i = 0; i < n->body_count; i++) {
     program *body = &p->bodies[p->body_count++];
-    TRY(program_create(body, n->bodies[i], p->device, optimized), NODE_FORMAT, NODE_ARGS(n));
+    TRY(program_create(body, n->bodies[i], p->family), NODE_FORMAT, NODE_ARGS(n));
     body->is_body = true;
   }
   return INGOT_OK;
@@ -118,39 +116,47 @@ static ingot_status list_tactics(program *p, program_layer *l, tensor *shapes) {
   return INGOT_OK;
 }
 
-// Brings into memory the constants that are read as they are, not packed.
-static ingot_status keep_constants(program *p, const node *n, uint32_t packed_inputs, bool *kept) {
+// Brings into memory the constants that the host reads as they are, and marks the accelerator's.
+static ingot_status keep_constants(program *p, const node *n, const program_layer *l, bool *kept) {
   for (int i = 0; i < n->in_count; i++) {
     const value *v = n->in[i];
-    if (!v || !v->constant || packed_inputs & INPUT_BIT(i) || kept[v->id]) continue;
-    kept[v->id] = true;
-    TRY(constant_keep(p->graph->arena, v->constant), "tensor '%s'", v->name);
-    p->constant_bytes += tensor_bytes(&v->constant->tensor);
+    if (!v || !v->constant || (l && l->layer.kernel->packed_inputs & INPUT_BIT(i))) continue;
+    if (l && runs_on_accelerator(l) && !(n->op->shape_inputs & INPUT_BIT(i))) {
+      p->values[v->id].is_read_on_device = true;
+    } else if (!kept[v->id]) {
+      kept[v->id] = true;
+      TRY(constant_keep(p->graph->arena, v->constant), "tensor '%s'", v->name);
+      p->constant_bytes += tensor_bytes(&v->constant->tensor);
+    }
   }
   return INGOT_OK;
 }
 
-static ingot_status add_layers(program *p, bool optimized, tensor *shapes, bool *kept) {
+static ingot_status add_layers(program *p, tensor *shapes, bool *kept) {
   FOR_EACH_NODE (n, p->graph) {
     program_layer *l = &p->layers[p->layer_count];
-    l->role = role_of(p, n, optimized);
-    bool is_fast = optimized && l->role == ROLE_KERNEL;
-    l->layer =
-        (layer){n, p->device, is_fast ? choose_kernel(p->device->backend, n) : &reference_kernel};
+    l->role = role_of(p, n, p->family->optimized);
+    l->layer.node = n;
     PASS(add_to_segment(p, l));
-    if (l->role == ROLE_DYNAMIC) PASS(add_dynamic_parts(p, l, optimized));
-    if (l->layer.kernel->tactics) PASS(list_tactics(p, l, shapes));
-    PASS(keep_constants(p, n, l->layer.kernel->packed_inputs, kept));
+    if (l->role == ROLE_DYNAMIC) PASS(add_dynamic_parts(p, l));
     for (int i = 0; i < n->out_count; i++)
       if (n->out[i]) p->values[n->out[i]->id].producer = p->layer_count;
     p->layer_count++;
   }
   if (p->segments[p->segment_count].arrivals) begin_segment(p);
-  return keep_constants(p, p->graph->sink, 0, kept);
+  p->first_number = p->family->layer_count + 1;
+  p->family->layer_count += p->layer_count;
+  PASS(program_assign_devices(p));
+  if (p->device->stores_halves) PASS(program_store_halves(p));
+  for (program_layer *l = p->layers; l < p->layers + p->layer_count; l++) {
+    if (l->layer.kernel->tactics) PASS(list_tactics(p, l, shapes));
+    PASS(keep_constants(p, l->layer.node, l, kept));
+  }
+  return keep_constants(p, p->graph->sink, NULL, kept);
 }
 
-ingot_status program_create(program *p, graph *g, const device *d, bool optimized) {
-  *p = (program){g, d, .segment_count = 1, .max_operands = 2};
+ingot_status program_create(program *p, graph *g, program_family *family) {
+  *p = (program){g, family->budget.device, family, .segment_count = 1, .max_operands = 2};
   size_t node_count = 0, body_count = 0;
   FOR_EACH_NODE (n, g) {
     node_count++;
@@ -166,8 +172,7 @@ ingot_status program_create(program *p, graph *g, const device *d, bool optimize
 
   tensor *shapes = calloc((size_t)p->max_operands, sizeof *shapes);
   bool *kept = calloc((size_t)g->value_count + 1, sizeof *kept);
-  ingot_status status =
-      shapes && kept ? add_layers(p, optimized, shapes, kept) : fail_out_of_memory();
+  ingot_status status = shapes && kept ? add_layers(p, shapes, kept) : fail_out_of_memory();
   free(shapes);
   free(kept);
   return status;

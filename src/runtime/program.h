@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/backend.h"
+#include "runtime/device_memory.h"
 #include "runtime/options.h"
 
 typedef enum {
@@ -22,6 +23,7 @@ typedef struct {
   const char *signature;  // Equal for layers that tune alike; NULL if there is nothing to tune.
   tactic *tactics;
   int tactic_count;
+  const char *fallback;  // Why it runs on the host of an accelerator, unless that is its place.
   int first_result, first_body;  // Of a dynamic layer, in its program's numbering.
 } program_layer;
 
@@ -41,16 +43,29 @@ typedef struct {
   int producer;      // Its layer's index, or -1.
   int last_segment;  // The last one that reads it.
   int result;        // Its number among the outputs of dynamic layers, or -1.
+  bool is_captured, is_read_on_device;
+  const void *address;  // Of a constant's copy on the accelerator.
 } value_info;
+
+// What a program shares with its bodies.
+typedef struct {
+  memory_budget budget;
+  device_weights weights;
+  layer copy;  // Between strides, on the program's device.
+  int layer_count;
+  bool optimized, forbids_fallback;
+} program_family;
 
 struct program {
   graph *graph;
   const device *device;
+  program_family *family;
   program_layer *layers;
   segment *segments;
   value_info *values;  // By the value's id.
   program *bodies;     // Those of its Ifs and Loops.
   int layer_count, segment_count, max_operands, result_count, body_count;
+  int first_number;  // Of its layers, in a numbering of the whole family's.
   bool is_body;
   arena weights;
   size_t constant_bytes;
@@ -58,15 +73,26 @@ struct program {
 
 extern const kernel reference_kernel;
 
-// Chooses kernels and lists their tactics. Unless `optimized`, every node gets its reference
-// kernel.
-ingot_status program_create(program *p, graph *g, const device *d, bool optimized);
+// Chooses devices and kernels, and lists tactics. Unless the family is `optimized`, every node gets
+// its reference kernel.
+ingot_status program_create(program *p, graph *g, program_family *family);
 void program_free(program *p);
-// Packs the weights of these layers into `memory`, each for the tactic that it has.
-ingot_status pack_layers(layer *const *layers, size_t count, arena *memory, const progress *report);
+// Gives each layer, whose role is set, its device and kernel.
+ingot_status program_assign_devices(program *p);
+// Makes float16 the type of the float32 values that only the accelerator writes and reads.
+ingot_status program_store_halves(program *p);
+
+// Compiles these layers and packs their weights, each for the tactic that it has, into `memory` or
+// `on_device`.
+ingot_status pack_layers(layer *const *layers, size_t count, arena *memory,
+                         device_weights *on_device, const progress *report);
+// Readies all that is not tuned, so that the tuner can run the program: bodies, and constants.
+ingot_status program_pack_untuned(program *p, const progress *report);
 ingot_status program_pack(program *p, const progress *report);
-// Bodies are not tuned, so they are packed before the tuner runs the program.
-ingot_status program_pack_bodies(program *p, const progress *report);
+
+static inline bool runs_on_accelerator(const program_layer *l) {
+  return l->layer.device->accelerator;
+}
 
 // The layer that produces `v`, or NULL.
 static inline const program_layer *program_producer(const program *p, const value *v) {

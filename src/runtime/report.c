@@ -57,7 +57,7 @@ static const char *kernel_name(const program_layer *l) {
   }
 }
 
-static void put_layer(buffer *b, const program_layer *l, const node *within) {
+static void put_layer(buffer *b, const program *p, const program_layer *l, const node *within) {
   const node *n = l->layer.node;
   put_text(b, "{", "name", node_name(n));
   put_text(b, ",", "op", n->op->name);
@@ -69,10 +69,13 @@ static void put_layer(buffer *b, const program_layer *l, const node *within) {
   }
   put_text(b, "],", "kernel", kernel_name(l));
   put_text(b, ",", "tactic", l->layer.tactic.name);
-  bool fell_back = l->role == ROLE_DYNAMIC
-                       ? !n->body_count
-                       : l->role == ROLE_KERNEL && l->layer.kernel == &reference_kernel;
-  buffer_printf(b, ",\"fallback\":%s", fell_back ? "true" : "false");
+  bool is_plain = l->role == ROLE_DYNAMIC
+                      ? !n->body_count
+                      : l->role == ROLE_KERNEL && l->layer.kernel == &reference_kernel;
+  bool fell_back = is_plain && !p->device->accelerator;
+  buffer_printf(b, ",\"fallback\":%s", fell_back || l->fallback ? "true" : "false");
+  if (l->fallback) put_text(b, ",", "fallback_reason", l->fallback);
+  put_text(b, ",", "device", device_name(l->layer.device));
   ingot_tensor result = tensor_info_of("", &n->out[0]->fact.type);
   put_shape(b, "shape", &result);
   buffer_printf(b, "}");
@@ -82,7 +85,7 @@ static void put_layer(buffer *b, const program_layer *l, const node *within) {
 static void put_layers(buffer *b, const program *p, const node *within) {
   for (const program_layer *l = p->layers; l < p->layers + p->layer_count; l++) {
     buffer_printf(b, "%s", l > p->layers || within ? "," : "");
-    put_layer(b, l, within);
+    put_layer(b, p, l, within);
     for (int i = 0; i < l->layer.node->body_count; i++)
       put_layers(b, &p->bodies[l->first_body + i], l->layer.node);
   }
@@ -100,7 +103,7 @@ static ingot_status bind_prepared(const ingot_engine *e, arena *scratch, plan **
   const tensor *shapes;
   PASS(engine_prepared_shapes(e, scratch, &shapes));
   if (!shapes || p->segment_count > 1 || p->segments[0].captures) return INGOT_OK;
-  PASS(plan_create(p, shapes, bound));
+  PASS(plan_create(p, shapes, NULL, bound));
   ingot_status status = plan_bind(*bound, 0, NULL, NULL);
   if (!status) return INGOT_OK;
   plan_free(*bound);
@@ -116,11 +119,18 @@ static ingot_status put_costs(buffer *b, const ingot_engine *e) {
   arena scratch = {0};
   plan *bound = NULL;
   ingot_status status = bind_prepared(e, &scratch, &bound);
-  buffer_printf(b, ",\"weight_bytes\":%zu", weight_bytes(p));
+  buffer_printf(b, ",\"weight_bytes\":%zu", weight_bytes(p) + p->family->weights.bytes);
+  if (p->device->accelerator)
+    buffer_printf(b, ",\"compiled_kernels\":%d", *p->device->compilations);
   if (bound) {
     const bound_segment *s = bound->segments;
-    size_t bytes = s->arena_bytes + s->scratch_bytes * (size_t)p->device->threads +
-                   s->memory.bytes + bound->memory.bytes;
+    if (p->device->accelerator)
+      buffer_printf(b, ",\"launches\":%d,\"uploads\":%d,\"downloads\":%d",
+                    s->step_counts[STEP_LAUNCH], s->step_counts[STEP_UPLOAD],
+                    s->step_counts[STEP_DOWNLOAD]);
+    size_t bytes = s->arena_bytes + s->device_arena_bytes + s->staging_bytes +
+                   s->scratch_bytes * (size_t)p->device->threads + s->memory.bytes +
+                   bound->memory.bytes;
     for (int i = 0; i < p->graph->sink->in_count; i++) bytes += tensor_bytes(plan_output(bound, i));
     buffer_printf(b, ",\"run_bytes\":%zu,\"flops\":%.0f", bytes, s->flops);
   } else {
@@ -139,11 +149,11 @@ ingot_status ingot_engine_describe(const ingot_engine *engine, char **json) {
   put_text(&b, "{", "format", engine->from_engine_file ? "ingot" : "onnx");
   put_text(&b, ",", "producer", engine->model.producer);
   buffer_printf(&b, ",\"opset\":%d", engine->model.opsets.onnx);
-  put_text(&b, ",\"device\":{", "name", p->device->backend->name);
+  put_text(&b, ",\"device\":{", "name", device_name(p->device));
   put_text(&b, ",", "processor", p->device->processor);
   put_text(&b, ",", "isa", p->device->isa);
-  buffer_printf(&b, ",\"threads\":%d},\"precision\":\"fp32\",\"optimize\":%d", p->device->threads,
-                engine->optimized);
+  buffer_printf(&b, ",\"threads\":%d},\"precision\":\"%s\",\"optimize\":%d", p->device->threads,
+                p->device->stores_halves ? "fp16" : "fp32", engine->optimized);
   put_text(&b, ",", "tuning", tuning_names[engine->tuning]);
   put_ends(&b, "inputs", engine->inputs, engine->prepared_inputs, ingot_engine_input_count(engine));
   put_ends(&b, "outputs", engine->outputs, NULL, ingot_engine_output_count(engine));

@@ -19,6 +19,7 @@ static const double margin = 1.015, memory_margin = 1.06;
 typedef struct {
   program *program;
   arena memory;
+  device_weights weights;
   workspace workspace;
   plan *trials[MAX_TACTICS];
   int trial_count, rounds;
@@ -49,7 +50,7 @@ static ingot_status pack_every_form(tuner *t, layer *forms, const progress *repo
       list[count++] = form;
     }
   }
-  return pack_layers(list, count, &t->memory, report);
+  return pack_layers(list, count, &t->memory, &t->weights, report);
 }
 
 // Each trial is a program of its own, as later segments bind only when they are reached.
@@ -63,8 +64,9 @@ static ingot_status plan_trial(tuner *t, int trial, const layer *forms, const te
     program_layer *l = &variant->layers[i];
     if (l->tactic_count) l->layer.tactic = *trial_tactic(l, trial);
     l->layer.packed = forms[l->layer.tactic.form].packed;
+    if (l->layer.kernel->compile) PASS(l->layer.kernel->compile(&l->layer));
   }
-  return plan_create(variant, inputs, &t->trials[trial]);
+  return plan_create(variant, inputs, NULL, &t->trials[trial]);
 }
 
 static ingot_status invent_inputs(tuner *t, const tensor *inputs) {
@@ -86,7 +88,8 @@ static double *timings(const tuner *t, int round, int trial) {
 
 static ingot_status run_trial(tuner *t, int round, int trial) {
   t->deadline = monotonic_seconds() + budget_seconds;
-  return workspace_run(&t->workspace, t->trials[trial], timings(t, round, trial));
+  PASS(workspace_start(&t->workspace, t->trials[trial], timings(t, round, trial)));
+  return workspace_finish(&t->workspace);
 }
 
 static ingot_status time_trials(tuner *t, const progress *report) {
@@ -207,13 +210,14 @@ static ingot_status run_tuner(tuner *t, const tensor *inputs, const progress *re
 }
 
 ingot_status tune(program *p, const tensor *inputs, const progress *report, bool *tuned) {
-  tuner t = {p};
+  tuner t = {p, .weights = {&p->family->budget}};
   for (int i = 0; i < p->layer_count; i++)
     t.trial_count = (int)max_i64(t.trial_count, p->layers[i].tactic_count);
   *tuned = true;
   ingot_status status = t.trial_count > 1 ? run_tuner(&t, inputs, report, tuned) : INGOT_OK;
   for (int trial = 0; trial < t.trial_count; trial++) plan_free(t.trials[trial]);
   workspace_free(&t.workspace);
+  device_weights_free(&t.weights);
   arena_free(&t.memory);
   return status;
 }

@@ -5,26 +5,39 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "runtime/control.h"
+#include "runtime/transfer.h"
 
-static int slot_count(const program *p) { return arena_slot(p, p->segment_count); }
+static int slot_count(const program *p) { return arena_slot(p, p->segment_count, false); }
+
+// The arenas on the engine's own device count against its limit.
+static bool is_budgeted(const program *p, int slot) {
+  int beyond = slot - arena_slot(p, 0, p->device->accelerator != NULL);
+  return beyond >= 0 && beyond % (arena_slot(p, 1, false) - arena_slot(p, 0, false)) == 0;
+}
 
 static ingot_status init_within(workspace *w, const program *p, run_state *state) {
   *w = (workspace){p,
                    state,
                    calloc((size_t)p->graph->input_count + 1, sizeof(tensor)),
+                   calloc((size_t)result_slot(p, 1), sizeof(bool)),
                    .bases = calloc((size_t)slot_count(p), sizeof(char *)),
                    calloc((size_t)slot_count(p), sizeof(block)),
                    calloc((size_t)p->graph->sink->in_count + 1, sizeof(output_buffer)),
                    calloc((size_t)p->result_count + 1, sizeof(tensor)),
-                   calloc((size_t)p->body_count + 1, sizeof(workspace))};
-  NEED_MEMORY(state && w->inputs && w->bases && w->blocks && w->outputs && w->results && w->bodies);
+                   calloc((size_t)p->body_count + 1, sizeof(workspace)),
+                   .staging = calloc((size_t)p->segment_count, sizeof(pinned_block))};
+  NEED_MEMORY(state && w->inputs && w->ends_on_device && w->staging && w->bases && w->blocks &&
+              w->outputs && w->results && w->bodies);
   for (int i = 0; i < p->body_count; i++) PASS(init_within(&w->bodies[i], &p->bodies[i], state));
   return INGOT_OK;
 }
 
 ingot_status workspace_init(workspace *w, const program *p) {
   pool_join(p->device->threads);
-  return init_within(w, p, calloc(1, sizeof(run_state)));
+  run_state *state = calloc(1, sizeof *state);
+  if (state) state->root = p;
+  PASS(init_within(w, p, state));
+  return p->device->accelerator ? transfer_open(state) : INGOT_OK;
 }
 
 void workspace_free(workspace *w) {
@@ -32,12 +45,19 @@ void workspace_free(workspace *w) {
   if (!w->program->is_body) {
     pool_leave(w->program->device->threads);
     if (w->state) arena_free(&w->state->heap);
+    if (w->state && w->program->device->accelerator) transfer_close(w->state);
     free(w->state);
   }
   plan_cache_free(&w->plans);
   for (int i = 0; w->bodies && i < w->program->body_count; i++) workspace_free(&w->bodies[i]);
-  for (int slot = 0; w->blocks && slot < slot_count(w->program); slot++)
+  for (int slot = 0; w->blocks && slot < slot_count(w->program); slot++) {
+    if (is_budgeted(w->program, slot)) budget_free(&w->program->family->budget, &w->blocks[slot]);
     block_free(&w->blocks[slot]);
+  }
+  for (int i = 0; w->staging && i < w->program->segment_count; i++)
+    if (w->staging[i].data) pinned_free(w->program->device->accelerator, &w->staging[i]);
+  free(w->staging);
+  free(w->ends_on_device);
   block_free(&w->scratch);
   block_free(&w->evaluation_scratch);
   free(w->inputs);
@@ -77,11 +97,17 @@ static ingot_status reserve_output(workspace *w, const plan *p, int index) {
 
 static ingot_status prepare_segment(workspace *w, plan *p, int index) {
   PASS(plan_bind(p, index, w->bases, w->results));
-  const bound_segment *s = &p->segments[index];
+  bound_segment *s = &p->segments[index];
   const node *sink = w->program->graph->sink;
   for (int i = 0; i < sink->in_count; i++)
     if (program_segment_of(w->program, sink->in[i]) == index) PASS(reserve_output(w, p, i));
-  PASS(reserve_slot(w, arena_slot(w->program, index), s->arena_bytes));
+  const tensor *first = w->program->graph->input_count ? w->inputs : &(tensor){0};
+  int64_t batch = first->rank && first->shape[0] > 1 && !w->program->is_body ? first->shape[0] : 0;
+  int slot = arena_slot(w->program, index, false);
+  PASS(w->state->queue
+           ? transfer_prepare(w, s, index, batch)
+           : budget_reserve(&w->program->family->budget, &w->blocks[slot], s->arena_bytes, batch));
+  PASS(reserve_slot(w, slot, s->arena_bytes));
   PASS(block_reserve(&w->scratch, s->scratch_bytes * (size_t)w->program->device->threads));
   for (const pointer_fixup *f = s->fixups; f; f = f->next)
     *f->pointer = w->bases[f->storage->slot] + f->storage->offset + f->offset;
@@ -91,10 +117,15 @@ static ingot_status prepare_segment(workspace *w, plan *p, int index) {
 static void log_step(const workspace *w, const step_link *link, double seconds) {
   const step *s = &link->step;
   const layer *l = &s->layer;
-  const tensor *out =
-      link->is_dynamic ? &w->results[w->program->layers[link->layer_index].first_result] : s->out;
+  static const char *const crossings[STEP_KINDS] = {
+      [STEP_UPLOAD] = "upload", [STEP_DOWNLOAD] = "download"};
+  const char *name =
+      l->node->body_count && link->kind == STEP_DYNAMIC ? "control" : l->kernel->name;
+  const tensor *out = link->kind == STEP_DYNAMIC
+                          ? &w->results[w->program->layers[link->layer_index].first_result]
+                          : s->out;
   log_message(INGOT_LOG_DEBUG, "%9.1f us  %s %s  %s -> %s  " NODE_FORMAT, seconds * 1e6,
-              l->node->body_count && link->is_dynamic ? "control" : l->kernel->name, l->tactic.name,
+              crossings[link->kind] ? crossings[link->kind] : name, l->tactic.name,
               tensor_shape_text(l->node->in_count ? s->in : &(tensor){0}).text,
               tensor_shape_text(out).text, NODE_ARGS(l->node));
 }
@@ -113,46 +144,79 @@ static ingot_status run_dynamic(workspace *w, const step_link *link) {
   return INGOT_OK;
 }
 
-static ingot_status run_segment(workspace *w, const bound_segment *s, double *layer_seconds) {
-  run_env env = {&w->state->team, w->scratch.data, s->scratch_bytes};
+static ingot_status run_step(workspace *w, const step_link *link, const run_env *env, int index) {
+  if (link->kind == STEP_DYNAMIC) return run_dynamic(w, link);
+  if (link->kind == STEP_UPLOAD || link->kind == STEP_DOWNLOAD)
+    return transfer_step(w, link, w->staging[index].data);
+  return link->step.layer.kernel->run(&link->step, env);
+}
+
+static ingot_status time_step(workspace *w, const step_link *link, const run_env *env, int index,
+                              double *seconds) {
+  bool is_queued = link->kind != STEP_ON_HOST && link->kind != STEP_DYNAMIC;
+  double start = monotonic_seconds();
+  if (is_queued) PASS(queue_start_timer(env->queue));
+  PASS(run_step(w, link, env, index));
+  *seconds = monotonic_seconds() - start;
+  return is_queued ? queue_stop_timer(env->queue, seconds) : INGOT_OK;
+}
+
+static ingot_status run_segment(workspace *w, const bound_segment *s, int index,
+                                double *layer_seconds) {
+  run_state *state = w->state;
+  run_env env = {&state->team, w->scratch.data, s->scratch_bytes, state->queue, state->fault.data};
   bool logged = !layer_seconds && log_enabled(INGOT_LOG_DEBUG), timed = layer_seconds || logged;
   for (const step_link *link = s->steps; link; link = link->next) {
-    const layer *l = &link->step.layer;
-    PASS(check_cancelled(w->state));
-    double start = timed ? monotonic_seconds() : 0;
-    TRY(link->is_dynamic ? run_dynamic(w, link) : l->kernel->run(&link->step, &env), NODE_FORMAT,
-        NODE_ARGS(l->node));
-    if (logged) log_step(w, link, monotonic_seconds() - start);
-    if (layer_seconds && link->layer_index >= 0)
-      layer_seconds[link->layer_index] += monotonic_seconds() - start;
+    PASS(check_cancelled(state));
+    if (w->arriving && (link->kind == STEP_ON_HOST || link->kind == STEP_DYNAMIC))
+      PASS(transfer_settle(w, link));
+    state->may_have_fault |= link->kind == STEP_LAUNCH && s->may_fault;
+    double seconds = 0;
+    TRY(timed ? time_step(w, link, &env, index, &seconds) : run_step(w, link, &env, index),
+        NODE_FORMAT, NODE_ARGS(link->step.layer.node));
+    if (logged) log_step(w, link, seconds);
+    if (layer_seconds && link->layer_index >= 0) layer_seconds[link->layer_index] += seconds;
   }
   return INGOT_OK;
 }
 
 static ingot_status run_segments(workspace *w, plan *p, double *layer_seconds) {
   for (int i = 0; i < w->program->segment_count; i++) {
+    if (w->arriving) PASS(transfer_settle(w, NULL));
     PASS(prepare_segment(w, p, i));
-    PASS(run_segment(w, &p->segments[i], layer_seconds));
+    PASS(run_segment(w, &p->segments[i], i, layer_seconds));
   }
-  return INGOT_OK;
+  return w->state->queue ? queue_submit(w->state->queue) : INGOT_OK;
 }
 
-ingot_status workspace_run(workspace *w, plan *p, double *layer_seconds) {
+// Nothing may be left in the queue, which holds addresses of the plan's.
+static ingot_status abandon(workspace *w, ingot_status status) {
+  w->arriving = NULL;
+  ingot_status_free(workspace_finish(w));
+  return status;
+}
+
+ingot_status workspace_start(workspace *w, plan *p, double *layer_seconds) {
   run_state *state = w->state;
   arena_free(&state->heap);
   state->next_report = 0;
   team_gather(&state->team, w->program->device->threads);
   ingot_status status = run_segments(w, p, layer_seconds);
   team_release(&state->team);
-  return status;
+  return status ? abandon(w, status) : INGOT_OK;
+}
+
+ingot_status workspace_finish(workspace *w) {
+  return w->state->queue ? transfer_settle(w, NULL) : INGOT_OK;
 }
 
 ingot_status workspace_run_body(workspace *body, const plan **ran) {
   for (int i = 0; i < body->program->graph->input_count; i++) body->bases[i] = body->inputs[i].data;
   plan *p = plan_cache_find(&body->plans, body->inputs);
-  if (!p) PASS(plan_cache_add(&body->plans, body->program, body->inputs, &p));
+  if (!p) PASS(plan_cache_add(&body->plans, body->program, body->inputs, NULL, &p));
   *ran = p;
-  return run_segments(body, p, NULL);
+  ingot_status status = run_segments(body, p, NULL);
+  return status ? abandon(body, status) : workspace_finish(body);
 }
 
 tensor workspace_output(const workspace *w, const plan *p, int index) {

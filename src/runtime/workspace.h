@@ -15,12 +15,18 @@ typedef struct {
   atomic_bool cancelled;
   progress progress;
   double next_report;  // When `progress` is due.
+  const program *root;
+  device_queue *queue;
+  block fault;              // A device_fault on the accelerator...
+  pinned_block fault_copy;  // ...and its copy.
+  bool may_have_fault;
 } run_state;
 
 typedef struct workspace {
   const program *program;
   run_state *state;
-  tensor *inputs;  // The owner sets them, and their bases.
+  tensor *inputs;        // The owner sets them, and their bases.
+  bool *ends_on_device;  // By slot: whether the owner's input or output is on the accelerator.
   plan_cache plans;
   char **bases;   // By slot.
   block *blocks;  // By slot; the inputs' stay empty.
@@ -28,14 +34,20 @@ typedef struct workspace {
   tensor *results;  // The outputs of dynamic layers.
   struct workspace *bodies;
   block scratch, evaluation_scratch;
+  pinned_block *staging;  // By segment.
+  // The first download that has not been copied out of its staging, and that staging.
+  const step_link *arriving;
+  const char *arriving_in;
 } workspace;
 
 // Always follow with workspace_free().
 ingot_status workspace_init(workspace *w, const program *p);
 void workspace_free(workspace *w);
 size_t workspace_bytes(const workspace *w);
+// Runs, but leaves an accelerator's last steps under way; follow success with workspace_finish().
 // If `layer_seconds` is not NULL, each layer's time is added to it.
-ingot_status workspace_run(workspace *w, plan *p, double *layer_seconds);
+ingot_status workspace_start(workspace *w, plan *p, double *layer_seconds);
+ingot_status workspace_finish(workspace *w);
 // Runs a body on its `inputs`, from within a run.
 ingot_status workspace_run_body(workspace *body, const plan **ran);
 // An output of the plan that ran last.

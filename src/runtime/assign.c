@@ -1,0 +1,111 @@
+// Decides which layers run on the accelerator, and which on its host.
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "runtime/program.h"
+
+static bool is_shape_input(const node *n, int index) {
+  return n->op->shape_inputs & INPUT_BIT(index);
+}
+
+static bool is_on_accelerator(const program *p, const value *v) {
+  const program_layer *producer = v ? program_producer(p, v) : NULL;
+  return producer && runs_on_accelerator(producer);
+}
+
+// Marks the values that shapes are worked out from, through arithmetic on integers or scalars.
+static void mark_shape_sources(const program *p, bool *settles_shapes) {
+  for (int index = p->layer_count - 1; index >= 0; index--) {
+    const node *n = p->layers[index].layer.node;
+    bool is_arithmetic = settles_shapes[n->out[0]->id] && !(n->op->traits & OP_READS_SHAPE_ONLY);
+    for (int i = 0; i < n->in_count; i++) {
+      const tensor_type *type = n->in[i] ? &n->in[i]->fact.type : NULL;
+      if (type && (is_shape_input(n, i) ||
+                   (is_arithmetic && (type->rank <= 1 || !dtype_in(type->dtype, FLOAT_TYPES)))))
+        settles_shapes[n->in[i]->id] = true;
+    }
+  }
+}
+
+// If the host has its operands, it computes such a node without waiting for the accelerator.
+static bool is_shape_arithmetic(const program *p, const node *n, const bool *settles_shapes) {
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i] && (is_on_accelerator(p, n->in[i]) || !settles_shapes[n->in[i]->id])) return false;
+  return settles_shapes[n->out[0]->id] && n->op->reference;
+}
+
+// A view or a join stays where its inputs are. Those that a host layer made cross over whole, and
+// so only once, if a kernel is about to read them.
+static bool moves_on_accelerator(const program *p, const program_layer *l) {
+  const node *n = l->layer.node;
+  if (dtype_is_pointer(n->out[0]->fact.type.dtype)) return false;
+  for (int i = 0; i < n->in_count; i++) {
+    const value *v = is_shape_input(n, i) ? NULL : n->in[i];
+    if (v && (is_on_accelerator(p, v) || (!v->producer && !v->constant))) return true;
+  }
+  for (int i = 0; i < n->out_count; i++)
+    for (const use *u = n->out[i] ? n->out[i]->uses : NULL; u; u = u->next)
+      if (u->node != p->graph->sink && p->device->backend->choose_kernel(u->node)) return true;
+  return false;
+}
+
+static const char *why_on_host(const program *p, const node *n) {
+  if (!p->family->optimized) return "--optimize 0 runs the reference kernels";
+  for (int i = 0; i < n->in_count + n->out_count; i++) {
+    const value *v = i < n->in_count ? n->in[i] : n->out[i - n->in_count];
+    ingot_dtype dtype = v ? v->fact.type.dtype : INGOT_FLOAT32;
+    if (dtype == INGOT_FLOAT64 || !dtype_in(dtype, NUMBER_TYPES | DTYPE_BIT(INGOT_BOOL)))
+      return arena_printf(p->graph->arena, "the device has no kernel for it in %s",
+                          ingot_dtype_name(dtype));
+  }
+  return n->op->evaluate ? "the size of its result depends on the data"
+                         : "the device has no kernel for this form of the operator";
+}
+
+static ingot_status assign(program *p, program_layer *l, const bool *settles_shapes) {
+  const node *n = l->layer.node;
+  const device *d = p->device, *host = host_of(d);
+  bool is_fast = p->family->optimized && l->role == ROLE_KERNEL;
+  l->layer = (layer){n, d, &reference_kernel};
+  if (d->accelerator && l->role != ROLE_HOST && !n->body_count &&
+      !is_shape_arithmetic(p, n, settles_shapes)) {
+    const kernel *k = is_fast ? d->backend->choose_kernel(n) : NULL;
+    if (k) l->layer.kernel = k;
+    bool only_moves = l->role == ROLE_VIEW || l->role == ROLE_JOIN;
+    if (k || (only_moves && moves_on_accelerator(p, l))) return INGOT_OK;
+    if (!only_moves || dtype_is_pointer(n->out[0]->fact.type.dtype))
+      NEED_MEMORY(l->fallback = why_on_host(p, n));
+  }
+  const kernel *k = is_fast ? host->backend->choose_kernel(n) : NULL;
+  l->layer = (layer){n, host, k ? k : &reference_kernel};
+  return INGOT_OK;
+}
+
+static ingot_status refuse_fallbacks(const program *p) {
+  enum { MOST_LISTED = 20 };
+  buffer list = {0};
+  int count = 0;
+  for (const program_layer *l = p->layers; l < p->layers + p->layer_count; l++)
+    if (l->fallback && count++ < MOST_LISTED)
+      buffer_printf(&list, "\n  " NODE_FORMAT ": %s", NODE_ARGS(l->layer.node), l->fallback);
+  if (count > MOST_LISTED) buffer_printf(&list, "\n  and %d more", count - MOST_LISTED);
+  ingot_status status =
+      count
+          ? fail(INGOT_UNSUPPORTED,
+                 "these would run on the CPU, not on %s:%s\nLeave out --no-fallback to allow that",
+                 device_name(p->device), buffer_text(&list))
+          : INGOT_OK;
+  buffer_free(&list);
+  return status;
+}
+
+ingot_status program_assign_devices(program *p) {
+  bool *settles_shapes = calloc((size_t)p->graph->value_count + 1, sizeof(bool));
+  NEED_MEMORY(settles_shapes);
+  mark_shape_sources(p, settles_shapes);
+  ingot_status status = INGOT_OK;
+  for (int i = 0; i < p->layer_count && !status; i++)
+    status = assign(p, &p->layers[i], settles_shapes);
+  free(settles_shapes);
+  return status || !p->family->forbids_fallback ? status : refuse_fallbacks(p);
+}

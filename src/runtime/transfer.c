@@ -1,0 +1,90 @@
+#include "runtime/transfer.h"
+
+#include <string.h>
+
+static const device_fault no_fault;
+
+ingot_status transfer_open(run_state *state) {
+  accelerator *a = state->root->device->accelerator;
+  PASS(queue_create(a, &state->queue));
+  PASS(budget_reserve(&state->root->family->budget, &state->fault, sizeof no_fault, 0));
+  PASS(pinned_reserve(a, &state->fault_copy, sizeof no_fault));
+  return queue_upload(state->queue, state->fault.data, &no_fault, sizeof no_fault);
+}
+
+void transfer_close(run_state *state) {
+  queue_free(state->queue);
+  budget_free(&state->root->family->budget, &state->fault);
+  pinned_free(state->root->device->accelerator, &state->fault_copy);
+}
+
+ingot_status transfer_prepare(workspace *w, bound_segment *s, int index, int64_t batch) {
+  const program *p = w->program;
+  int slot = arena_slot(p, index, true);
+  PASS(budget_reserve(&p->family->budget, &w->blocks[slot], s->device_arena_bytes, batch));
+  w->bases[slot] = w->blocks[slot].data;
+  if (s->staging_bytes)
+    PASS(pinned_reserve(p->device->accelerator, &w->staging[index], s->staging_bytes));
+  if (s->table.size && !s->device_table.data) {
+    PASS(budget_reserve(&p->family->budget, &s->device_table, s->table.size, batch));
+    ingot_status status =
+        queue_upload(w->state->queue, s->device_table.data, s->table.data, s->table.size);
+    if (status) budget_free(&p->family->budget, &s->device_table);
+    PASS(status);
+  }
+  w->bases[table_slot(p, index)] = s->device_table.data;
+  return INGOT_OK;
+}
+
+ingot_status transfer_step(workspace *w, const step_link *link, char *staging) {
+  const step *s = &link->step;
+  char *staged = staging + link->staging_offset;
+  if (link->kind == STEP_UPLOAD) {
+    memcpy(staged, s->in->data, tensor_bytes(s->in));
+    return queue_upload(w->state->queue, s->out->data, staged, tensor_bytes(s->in));
+  }
+  if (!w->arriving) w->arriving = link;
+  w->arriving_in = staging;
+  return queue_download(w->state->queue, staged, s->in->data, tensor_bytes(s->in));
+}
+
+static const node *numbered_node(const program *p, int number) {
+  if (number >= p->first_number && number < p->first_number + p->layer_count)
+    return p->layers[number - p->first_number].layer.node;
+  const node *found = NULL;
+  for (int i = 0; i < p->body_count && !found; i++) found = numbered_node(&p->bodies[i], number);
+  return found;
+}
+
+static ingot_status explain_fault(run_state *state) {
+  device_fault fault;
+  memcpy(&fault, state->fault_copy.data, sizeof fault);
+  if (!fault.step) return INGOT_OK;
+  PASS(queue_upload(state->queue, state->fault.data, &no_fault, sizeof no_fault));
+  ingot_status status =
+      fault.kind == FAULT_INDEX
+          ? fail(INGOT_INVALID_ARGUMENT, "index %" PRId64 " is out of range", fault.culprit)
+          : fail(INGOT_INVALID_ARGUMENT, "it divides an integer by zero");
+  const node *n = numbered_node(state->root, fault.step);
+  return n ? status_wrap(status, NODE_FORMAT, NODE_ARGS(n)) : status;
+}
+
+ingot_status transfer_settle(workspace *w, const step_link *end) {
+  run_state *state = w->state;
+  const step_link *link = w->arriving;
+  bool checks = state->may_have_fault;
+  w->arriving = NULL;
+  state->may_have_fault = false;
+  ingot_status status = checks ? queue_download(state->queue, state->fault_copy.data,
+                                                state->fault.data, sizeof no_fault)
+                               : INGOT_OK;
+  ingot_status waited = queue_wait(state->queue);
+  if (status) ingot_status_free(waited);
+  PASS(status ? status : waited);
+  if (checks) PASS(explain_fault(state));
+  for (; link && link != end; link = link->next)
+    if (link->kind == STEP_DOWNLOAD)
+      memcpy(link->step.out->data, w->arriving_in + link->staging_offset,
+             tensor_bytes(link->step.out));
+  return INGOT_OK;
+}
