@@ -125,7 +125,7 @@ static void unpack_lane(coding c, const tensor *words, lane from, uint8_t *codes
     uint64_t number = 0;
     for (int64_t done = 0; done < c.bits; done += 8 - (bit + done) % 8)
       number |= (uint64_t)(*byte_at(words, from, bit + done) >> (bit + done) % 8) << done;
-    number &= UINT64_MAX >> (64 - c.bits);
+    number &= ((uint64_t)1 << c.bits) - 1;
     for (int64_t i = first; i < min_i64(first + c.group, to.length); i++) {
       codes[lane_place(to, i)] = (uint8_t)(number % (uint64_t)c.radix);
       number /= (uint64_t)c.radix;
@@ -136,7 +136,7 @@ static void unpack_lane(coding c, const tensor *words, lane from, uint8_t *codes
 static ingot_status unpack_reference(const node *n, const tensor *in, tensor *out) {
   coding c = coding_of(n);
   int axis = axis_attribute(n, -1, in->rank);
-  bool whole_bytes = attr_find(n, "bits") && 8 % c.bits == 0;
+  bool whole_bytes = attr_find(n, "bits") && !(c.bits & (c.bits - 1));
   for (int64_t row = 0, rows = lane_count(in, axis); row < rows; row++) {
     lane from = lane_at(in, axis, row), to = lane_at(out, axis, row);
     if (whole_bytes && to.stride == 1)
