@@ -4,6 +4,7 @@
 >>> scores = engine(np.zeros((1, 3, 224, 224), np.float32))
 """
 
+from . import onnxruntime
 from ._benchmark import Benchmark, benchmark
 from ._convert import convert
 from ._engine import Engine, clear_cache, load
@@ -59,4 +60,5 @@ __all__ = [
     "clear_cache",
     "convert",
     "load",
+    "onnxruntime",
 ]

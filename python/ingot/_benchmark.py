@@ -2,7 +2,7 @@
 
 import math
 import numbers
-import resource
+import re
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Benchmark(dict[str, Any]):
         table = [[title for title, _ in _COLUMNS.values()] + list(_SIZES.values())]
         table += [
             [format(result[key], form) for key, (_, form) in _COLUMNS.items()]
-            + [f"{result[key] / 2**20:.1f} MiB" for key in _SIZES]
+            + [f"{(result[key] or 0) / 2**20:.1f} MiB" for key in _SIZES]
             for result in self["results"]
         ]
         lines = [f"{self['model']} on {device['name']}, threads: {device['threads']}"]
@@ -80,6 +80,16 @@ def _times_ms(engine: Engine, feeds: dict[str, Any], count: int, seconds: float 
     return times
 
 
+def _peak_resident_bytes() -> int | None:
+    """Not getrusage(), whose figure starts from that of the process which started this one."""
+    try:
+        with open("/proc/self/status", "rb") as status:
+            peak = re.search(rb"VmHWM:\s*(\d+)", status.read())
+    except OSError:
+        return None
+    return int(peak[1]) * 1024 if peak else None
+
+
 def _measure(engine: Engine, plan: _Plan, batch: int | None) -> dict[str, Any]:
     feeds = _feeds(engine, plan.inputs, batch)
     (first_run_ms,) = _times_ms(engine, feeds, 1)
@@ -107,7 +117,7 @@ def _measure(engine: Engine, plan: _Plan, batch: int | None) -> dict[str, Any]:
         "tuning": report["tuning"],
         "weight_bytes": report["weight_bytes"],
         "context_bytes": engine._native.context_bytes(),
-        "peak_resident_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "peak_resident_bytes": _peak_resident_bytes(),
         "shapes": shapes,
     }
 

@@ -21,7 +21,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     """The type that the library calls `name`."""
     if name == "string":
         return np.dtype(object)
-    if hasattr(np, name) or name == "bool":
+    if name == "bool" or hasattr(np, name):
         return np.dtype(name)
     try:
         import ml_dtypes

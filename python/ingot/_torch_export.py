@@ -12,7 +12,7 @@ import torch
 
 from ._errors import ArgumentError
 from ._tensors import numpy_dtype
-from ._torch_model import FlatModel
+from ._torch_model import FlatModel, torchscript_function
 
 _OPSET = 20
 
@@ -140,11 +140,12 @@ def export_trace(model: FlatModel, axes: VariableAxes, outputs: list[str], path:
     }
     example = tuple(tensor.clone() for tensor in model.example)
     with _quiet():
-        # A TorchScript module can be called only from a trace that knows it as a submodule.
         module = model.module
-        traced = torch.jit.trace(module, example, check_trace=False) if model.is_script else module
+        if model.is_script:
+            # A TorchScript module can be called only from a trace that knows it as a submodule.
+            module = torchscript_function("trace")(module, example, check_trace=False)
         torch.onnx.export(
-            traced,
+            module,
             example,
             path,
             dynamo=False,

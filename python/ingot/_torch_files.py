@@ -14,10 +14,10 @@ import torch
 
 from ._convert import convert
 from ._engine import Engine
-from ._errors import ArgumentError, ModelError
+from ._errors import ArgumentError, IngotError, ModelError
 from ._input_shapes import InputShape
 from ._model_files import NEEDS_CLASS, Kind
-from ._torch_model import FlatModel, parameter_names
+from ._torch_model import FlatModel, parameter_names, torchscript_function
 
 
 @contextmanager
@@ -79,9 +79,9 @@ def _open(path: Path, kind: Kind, trusted: bool) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if kind is Kind.TORCHSCRIPT:
-                return torch.jit.load(path, map_location="cpu")
+                return torchscript_function("load")(path, map_location="cpu")
             return _open_program(path, trusted) if kind is Kind.PROGRAM else _open_checkpoint(path)
-    except (ModelError, MemoryError):
+    except (IngotError, MemoryError):
         raise
     except Exception as error:
         raise ModelError(f"PyTorch cannot open {str(path)!r}: {str(error).strip()}") from error

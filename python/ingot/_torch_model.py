@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._errors import ArgumentError, ConversionError
+from ._errors import ArgumentError, ConversionError, UnsupportedError
 from ._log import logger
 
 Tensors = tuple[torch.Tensor, ...]
@@ -48,6 +48,17 @@ def _with_tensors(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
     if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
         return type(value)(replaced.values())
     return type(value)(**replaced)
+
+
+def torchscript_function(name: str) -> Any:
+    """torch.jit's `load`, `script` or `trace`, which newer releases keep in private modules."""
+    homes = [getattr(torch.jit, home, None) for home in ("_serialization", "_script", "_trace")]
+    for home in torch.jit, *homes:
+        if hasattr(home, name):
+            return getattr(home, name)
+    raise UnsupportedError(
+        f"PyTorch {torch.__version__} has no TorchScript; run `pip install 'torch<2.17'`"
+    )
 
 
 def parameter_names(module: Any) -> list[str]:

@@ -3,8 +3,9 @@
 
 // A borrowed reference. Python finds each type once, which may import ml_dtypes.
 static PyArray_Descr *numpy_dtype(ingot_dtype dtype) {
-  static PyObject *known[64];
-  if ((size_t)dtype >= sizeof known / sizeof *known)
+  enum { DTYPE_LIMIT = 64 };
+  static PyObject *known[DTYPE_LIMIT];
+  if ((size_t)dtype >= DTYPE_LIMIT)
     return (PyArray_Descr *)raise_error("UnsupportedError", "NumPy has no type %d", (int)dtype);
   if (known[dtype]) return (PyArray_Descr *)known[dtype];
   PyObject *module = PyImport_ImportModule("ingot._tensors");

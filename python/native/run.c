@@ -111,7 +111,8 @@ static bool set_outputs(run *r, PyObject *buffers) {
     PyObject *buffer = buffers ? PyTuple_GetItem(buffers, i) : Py_None;
     if (!buffer) return false;
     PyObject *array = in_place ? choose_array(output, planned, buffer) : none();
-    if (!array || PyList_SetItem(r->outputs, i, array) < 0) return false;
+    r->outputs = append(r->outputs, array);
+    if (!r->outputs) return false;
     if (!is_plain(output)) continue;
     if (!succeeded(ingot_context_set_output(r->lent->context, output->name,
                                             in_place ? PyArray_DATA((PyArrayObject *)array) : NULL,
@@ -157,7 +158,7 @@ PyObject *engine_run(PyObject *self, PyObject *const *args, Py_ssize_t count) {
   r.lent = context_borrow(r.engine);
   if (!r.lent) return NULL;
   r.kept = PyList_New(0);
-  r.outputs = PyList_New(r.engine->output_count);
+  r.outputs = PyList_New(0);
   PyObject *results =
       r.kept && r.outputs ? run_lent(&r, args[0], count == 2 ? args[1] : NULL) : NULL;
   context_return(r.engine, r.lent);

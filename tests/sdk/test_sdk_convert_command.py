@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ import pytest
 
 import ingot
 from ingot._input_shapes import InputShape, parse_input_shapes
+from libingot import BUILD_DIR
 from sdk_support import RELU
 
 
@@ -137,14 +139,16 @@ def test_wrong_usage(convert, tmp_path):
     assert "no file 'absent.pt'" in convert("absent.pt")
 
 
-def test_says_what_to_install(cli, tmp_path):
-    (tmp_path / "numpy.py").write_text("raise ImportError('no NumPy here')")
-    for environment, cause in (
-        ({"INGOT_PYTHON": str(tmp_path / "absent")}, "cannot start"),
-        ({"INGOT_PYTHON": sys.executable, "PYTHONPATH": str(tmp_path)}, "no NumPy here"),
-    ):
-        message = cli("convert", "m.pt", status=1, env=os.environ | environment).stderr
-        assert cause in message and "pip install 'ingot-runtime[torch]'" in message
+@pytest.mark.parametrize(
+    ("python", "cause"), [("absent", "cannot start"), (sys.executable, "No module named 'ingot'")]
+)
+def test_says_what_to_install(tmp_path, python, cause):
+    program = shutil.copy(BUILD_DIR / "ingot", tmp_path / "program")  # Away from the package.
+    environment = os.environ | {"INGOT_PYTHON": python, "PYTHONPATH": ""}
+    command = [program, "convert", "m.pt"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 1 and cause in done.stderr
+    assert "pip install 'ingot-runtime[torch]'" in done.stderr
 
 
 def test_says_that_pytorch_is_missing(monkeypatch):

@@ -29,9 +29,14 @@ def pair():
 
 
 class OnlyDLPack:
-    def __init__(self, array, device=1):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = lambda: (device, 0)
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 def test_agrees_with_onnx_runtime_from_every_kind_of_source(tmp_path):

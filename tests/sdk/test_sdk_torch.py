@@ -20,6 +20,8 @@ from sdk_support import (
 )
 
 torch = pytest.importorskip("torch", reason="`make test-torch` runs these")
+from ingot._torch_model import torchscript_function  # noqa: E402
+
 nn, assert_close = torch.nn, torch.testing.assert_close
 pytestmark = pytest.mark.torch
 
@@ -110,18 +112,20 @@ def test_converts_as_in_eval_mode_and_leaves_the_module_alone(tmp_path, capfd):
 @pytest.mark.parametrize("dynamic", [True, {"input": {0: "n", 2: "h", -1: "w"}}, [[0, 2, 3]]])
 @pytest.mark.parametrize("scripted", [False, True])
 def test_variable_axes_from_an_example_of_batch_one(dynamic, scripted):
-    model = torch.jit.script(network()) if scripted else network()
+    model = torchscript_function("script")(network()) if scripted else network()
     engine, x = ingot.convert(model, torch.randn(1, 3, 16, 16), dynamic), torch.randn(3, 3, 9, 20)
     assert_close(engine(x), network()(x))
     assert engine.inputs[0].shape[1] == 3
     assert not isinstance(dynamic, dict) or engine.inputs[0].shape == ("n", 3, "h", "w")
 
 
-def test_named_inputs_and_structured_outputs():
+def test_named_inputs_and_structured_outputs(caplog):
+    caplog.set_level("INFO", "ingot")
     model, axes = Encoder(), {0: "batch", 1: "length"}
     example = {"mask": torch.ones(1, 6), "ids": torch.arange(6)[None], "unused": torch.ones(2)}
     engine = ingot.convert(model, example | {"scale": 2.0}, {"ids": axes, "mask": axes})
     assert [end.name for end in engine.inputs] == ["mask", "ids", "unused"]
+    assert "through torch.export failed" not in caplog.text
     inputs = {"ids": torch.randint(50, (3, 11)), "mask": torch.ones(3, 11), "unused": torch.ones(2)}
     wanted = model(**inputs, scale=2.0)
     assert_close(
@@ -134,6 +138,17 @@ def test_axes_that_vary_only_together():
     model = Function(lambda x: x @ x + x.T)
     engine, x = ingot.convert(model, torch.randn(3, 3), dynamic=True), torch.randn(5, 5)
     assert_close(engine(x), model(x))
+
+
+def test_falls_back_to_a_trace():
+    """torch.export refuses a branch on values. The trace also drops the input that is unused."""
+
+    class Branching(nn.Module):
+        def forward(self, unused, x):
+            return x.exp() if x.isfinite().all() else x
+
+    x = torch.randn(3)
+    assert_close(ingot.convert(Branching(), (x, x))(x, -x), (-x).exp())
 
 
 def test_a_wrong_result_is_refused():
@@ -181,7 +196,7 @@ def convert_file(tmp_path):
 
 def test_torchscript_file(convert_file, tmp_path):
     x = torch.randn(2, 3, 16, 16)
-    torch.jit.trace(network(), x).save(tmp_path / "net.pt")
+    torchscript_function("trace")(network(), x).save(tmp_path / "net.pt")
     printed = convert_file("net.pt", "--input-shapes", "images:[batch,3,16,16]")
     assert "images: float32[batch, 3, 16, 16]" in printed
     assert_close(ingot.load(tmp_path / "net.ingot").run({"images": x})["output"], network()(x))
