@@ -149,6 +149,20 @@ def test_a_query_that_sees_no_key_gives_zeroes():
         np.testing.assert_allclose(y[:, :, 1], HEADS[:, :, 0], 1e-6)
 
 
+@pytest.mark.parametrize("cut", [0, 1, 32])
+def test_a_causal_convolution_in_two_parts_is_the_whole(cut):
+    weights = reals(5, 1, 3)
+    whole = Layer("Conv", X, weights, group=5, pads=[2, 0]).peer()["y0"]
+    state, parts = None, []
+    for x in np.split(X, [cut], 2):
+        layer = Layer("CausalConvWithState", x, weights, None, state, outputs=2, opset=27)
+        y, state = layer.run(1, False).values()
+        parts.append(y)
+    assert_close(
+        {"y": np.concatenate(parts, 2), "state": state}, {"y": whole, "state": X[..., -2:]}
+    )
+
+
 def test_packed_heads(tmp_path):
     wanted = multi_head(X, SKIP, X).peer()
     packed = np.stack([x.reshape(2, 5, 4, 8) for x in (X, SKIP, X)], 3)

@@ -112,6 +112,12 @@ def test_layer(layer, tmp_path):
     layer.check(tmp_path)
 
 
+def test_grids_far_outside_sample_nothing():
+    grid = np.float32([np.nan, 0, np.inf, 0, 0, -1e30]).reshape(1, 1, 3, 2)
+    for optimize in (0, 1):
+        assert not Layer("GridSample", IMAGE[:1], grid).run(optimize=optimize)["y0"].any()
+
+
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose", "MaxPool", "InstanceNormalization"])
 def test_an_input_of_unknown_rank(op):
     rest = {"MaxPool": [], "InstanceNormalization": CHANNELS[:2]}.get(op, [reals(4, 4, 3, 3)])

@@ -27,12 +27,27 @@ static ingot_status lower_for_cpu(graph *g, rule_tally **tallies) {
   return pass_fuse(g, tallies);
 }
 
-static const kernel *const kernels[] = {
-    &depthwise_kernel,   &conv_kernel,        &matmul_kernel,      &batched_matmul_kernel,
-    &attention_kernel,   &pool_kernel,        &global_pool_kernel, &resize_kernel,
-    &interpolate_kernel, &overlap_kernel,     &roi_align_kernel,   &sum_kernel,
-    &pad_kernel,         &scatter_kernel,     &recurrent_kernel,   &softmax_kernel,
-    &layer_norm_kernel,  &elementwise_kernel, &half_cast_kernel,   NULL};
+static const kernel *const kernels[] = {&depthwise_kernel,
+                                        &conv_kernel,
+                                        &matmul_kernel,
+                                        &batched_matmul_kernel,
+                                        &attention_kernel,
+                                        &pool_kernel,
+                                        &global_pool_kernel,
+                                        &resize_kernel,
+                                        &interpolate_kernel,
+                                        &overlap_kernel,
+                                        &roi_align_kernel,
+                                        &grid_sample_kernel,
+                                        &sum_kernel,
+                                        &pad_kernel,
+                                        &scatter_kernel,
+                                        &recurrent_kernel,
+                                        &softmax_kernel,
+                                        &layer_norm_kernel,
+                                        &elementwise_kernel,
+                                        &half_cast_kernel,
+                                        NULL};
 
 const backend cpu_backend = {"cpu", open_cpu, lower_for_cpu, kernels, &copy_kernel};
 

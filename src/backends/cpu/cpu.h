@@ -11,8 +11,9 @@ typedef struct {
 
 extern const kernel conv_kernel, depthwise_kernel, matmul_kernel, batched_matmul_kernel,
     attention_kernel, pool_kernel, global_pool_kernel, resize_kernel, interpolate_kernel,
-    overlap_kernel, roi_align_kernel, sum_kernel, pad_kernel, scatter_kernel, softmax_kernel,
-    layer_norm_kernel, elementwise_kernel, half_cast_kernel, recurrent_kernel, copy_kernel;
+    overlap_kernel, roi_align_kernel, grid_sample_kernel, sum_kernel, pad_kernel, scatter_kernel,
+    softmax_kernel, layer_norm_kernel, elementwise_kernel, half_cast_kernel, recurrent_kernel,
+    copy_kernel;
 
 static inline const processor *processor_of(const layer *l) {
   return &((const cpu_device *)l->device)->processor;

@@ -1,6 +1,6 @@
 // Convolution whose taps are moved, and weighted, anew at each place.
 #include "ops/network/layer.h"
-#include "ops/network/sampling.h"
+#include "ops/sampling.h"
 #include "ops/window.h"
 
 enum { WEIGHTS = 1, OFFSETS, BIAS, MASK };

@@ -1,7 +1,7 @@
 // GridSample, and AffineGrid, which makes its grids. A grid lists the last axis's coordinate first.
 #include "ops/elements.h"
 #include "ops/network/layer.h"
-#include "ops/network/sampling.h"
+#include "ops/sampling.h"
 
 static const char *const filters[] = {"linear", "nearest", "cubic", NULL};
 static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
@@ -34,19 +34,26 @@ static double grid_place(const tensor *grid, int64_t at, int64_t length, bool al
   return in_precision(grid, scaled - !aligns_corners) / 2;
 }
 
+sampler grid_sampler_of(const node *n) {
+  return (sampler){(sample_filter)choice_attribute(n, "mode", filters),
+                   (sample_padding)choice_attribute(n, "padding_mode", paddings),
+                   attr_int(n, "align_corners", 0)};
+}
+
+void grid_taps(sampler s, const tensor *in, int64_t point, axis_taps *taps) {
+  for (int rank = in->rank - 2, i = 0; i < rank; i++) {
+    int64_t length = in->shape[2 + i], at = (point + 1) * rank - 1 - i;
+    taps[i] = taps_at(s, grid_place(&in[1], at, length, s.aligns_corners), length);
+  }
+}
+
 static ingot_status grid_sample_reference(const node *n, const tensor *in, tensor *out) {
-  bool aligns_corners = attr_int(n, "align_corners", 0);
-  sampler s = {(sample_filter)choice_attribute(n, "mode", filters),
-               (sample_padding)choice_attribute(n, "padding_mode", paddings), aligns_corners};
-  int rank = in->rank - 2;
+  sampler s = grid_sampler_of(n);
   int64_t channels = in->shape[1], plane = tensor_span(out, 2, out->rank);
   axis_taps taps[MAX_RANK];
   double values[CHUNK];
   for (int64_t point = 0; point < in->shape[0] * plane; point++) {
-    for (int i = 0; i < rank; i++) {
-      int64_t length = in->shape[2 + i], at = (point + 1) * rank - 1 - i;
-      taps[i] = taps_at(s, grid_place(&in[1], at, length, aligns_corners), length);
-    }
+    grid_taps(s, in, point, taps);
     for (int64_t done = 0; done < channels; done += CHUNK) {
       int64_t first = point / plane * channels + done, count = min_i64(CHUNK, channels - done);
       sample_channels(in, first, count, taps, values);
@@ -61,7 +68,9 @@ static bool grid_sample_mixes_axis(const node *n, int axis) { return axis >= 2; 
 const op op_grid_sample = {
     "GridSample",
     .since = 16,
-    .notes = "Integers are blended in `float64` and truncated. No strings.",
+    .notes =
+        "Padding applies to each element that a point blends, as in PyTorch. Integers are blended "
+        "in `float64` and truncated. No strings.",
     .min_inputs = 2,
     .max_inputs = 2,
     .attributes = "align_corners:i mode:s padding_mode:s",

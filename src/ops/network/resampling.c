@@ -3,8 +3,8 @@
 
 #include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/sampling.h"
 #include "ops/resize.h"
+#include "ops/sampling.h"
 
 typedef struct {
   resize_plan plan;

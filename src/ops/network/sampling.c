@@ -1,4 +1,4 @@
-#include "ops/network/sampling.h"
+#include "ops/sampling.h"
 
 #include "ops/elements.h"
 
@@ -13,14 +13,15 @@ static int64_t padded_index(sampler s, int64_t index, int64_t length) {
   if (index >= 0 && index < length) return index;
   if (s.padding == OUTSIDE_ZERO) return -1;
   if (s.padding == OUTSIDE_BORDER || length == 1) return clamp_i64(index, 0, length - 1);
-  int64_t period = 2 * (length - s.mirrors_at_centres), at = (index % period + period) % period;
-  return at < length ? at : period - at - !s.mirrors_at_centres;
+  int64_t period = 2 * (length - s.aligns_corners), at = (index % period + period) % period;
+  return at < length ? at : period - at - !s.aligns_corners;
 }
 
 axis_taps taps_at(sampler s, double place, int64_t length) {
-  place = fmin(fmax(place, -0x1p50), 0x1p50);  // NaN lands far outside too.
+  if (!(fabs(place) < 0x1p50)) place = place > 0 ? 0x1p50 : -0x1p50;  // NaN is far outside too.
+  int64_t below = (int64_t)place - ((double)(int64_t)place > place);
   int count = s.filter == SAMPLE_NEAREST ? 1 : s.filter == SAMPLE_LINEAR ? 2 : 4;
-  int64_t first = count == 1 ? (int64_t)rint(place) : (int64_t)floor(place) + 1 - count / 2;
+  int64_t first = count == 1 ? (int64_t)rint(place) : below + 1 - count / 2;
   axis_taps taps = {0};
   for (int64_t i = first; i < first + count; i++) {
     double distance = fabs((double)i - place);

@@ -16,7 +16,7 @@ typedef enum { OUTSIDE_ZERO, OUTSIDE_BORDER, OUTSIDE_MIRROR } sample_padding;
 typedef struct {
   sample_filter filter;
   sample_padding padding;
-  bool mirrors_at_centres;  // Of the outermost elements, and not at their outer edges.
+  bool aligns_corners;  // The picture ends at its outermost elements' centres, not at their edges.
 } sampler;
 
 // `place` may be any number. `length` is positive unless the padding is OUTSIDE_ZERO.
@@ -27,3 +27,8 @@ void sample_channels(const tensor *x, int64_t first_plane, int64_t count, const 
                      double *results);
 // Keys's cubic convolution kernel with parameter `a`.
 double cubic_weight(double a, double distance);
+
+// For a GridSample that has passed inference: its rule, and the taps of one point of its dense
+// grid, counting over the batch too. Only the shape of in[0] is read.
+sampler grid_sampler_of(const node *n);
+void grid_taps(sampler s, const tensor *in, int64_t point, axis_taps *taps);
