@@ -191,6 +191,9 @@ def test_bad_input():
     Layer("Attention", X, X, X, opset=23).check_refused("'q_num_heads' is missing")
     Layer("Attention", HEADS, HEADS, HEADS, reals(5, 6), opset=24).check_refused("'mask' has shape")
     projecting(width=100).check_refused("do not add up")
+    uneven = grouped(1, 3, [4])
+    uneven.operands = [reals(1, 2, 4, 16) if i == 4 else x for i, x in enumerate(uneven.operands)]
+    uneven.check_refused("'past_value' has shape")
     grouped(1, 3, [6]).check_refused("index 5")
     fused("RotaryEmbedding", HEADS, ints([8]), *TABLES).check_refused("index 12")
     fused("RotaryEmbedding", HEADS[..., :12], ints([0]), *TABLES).check_refused(

@@ -119,7 +119,12 @@ static ingot_status group_query_import(node *n, int opset, patch *p) {
   PASS(check_features(n));
   PASS(heads_of_inputs(n, p, heads));
   pin_rank(p, PAST_KEYS, 4);
-  pin_rank(p, PAST_VALUES, 4);
+  if (node_input(n, PAST_VALUES) && !p->status) {
+    const tensor_type *type = &n->in[PAST_KEYS]->fact.type;
+    PASS(check_shape(input_fact(n, PAST_VALUES), (dim_list){type->dims, type->rank}, "past_value"));
+    // Both caches are read at the same rows, so a run must find them alike too.
+    patch_set_input(p, PAST_VALUES, emit_reshape_like(p, n->in[PAST_VALUES], n->in[PAST_KEYS]));
+  }
   value *past = node_input(n, PAST_KEYS), *added = emit_length(p, heads[KEY], 2);
   value *past_length = past ? emit_length(p, past, 2) : emit_index(p, 0);
   value *total =

@@ -23,7 +23,7 @@ static ingot_status keys_of_list(patch *p, value *list, const attention *a, valu
 }
 
 static ingot_status add_mask(const node *n, patch *p, value *mask, attention *a) {
-  if (!mask || p->status) return INGOT_OK;
+  if (!mask || !a->q || p->status) return INGOT_OK;
   PASS(require_rank(mask));
   PASS(check_dtype(&mask->fact, INDEX_TYPES, "mask"));
   value *allowed;
