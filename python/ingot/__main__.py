@@ -6,9 +6,11 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from . import _native
+
 
 def _find_program() -> Path | None:
-    site = Path(__file__).parents[1]
+    site = Path(_native.__file__).parents[1]  # An editable install leaves this file elsewhere.
     candidates = [
         Path(str(file.locate()))
         for distribution in metadata.distributions(name="ingot-runtime", path=[str(site)])

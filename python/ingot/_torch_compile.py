@@ -10,6 +10,7 @@ from ._convert import convert
 from ._engine import Engine
 from ._errors import UnsupportedError
 from ._log import logger
+from ._torch_attention import unfuse_attention
 
 # One graph serves every instance of a class, and each has its own weights.
 _MAX_ENGINES = 64
@@ -154,4 +155,5 @@ def compile_graph(
     graph: Any, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
     """`options` are those of ingot.convert(), given as torch.compile(..., options={...})."""
+    unfuse_attention(graph)
     return _CompiledGraph(graph, example_inputs, options or {}).__call__

@@ -160,11 +160,15 @@ class FlatModel:
 
     def __enter__(self) -> "FlatModel":
         self._modes = [(m, m.training) for m in self.module.modules() if hasattr(m, "training")]
+        # Neither exporter has the fused operators of nn.Transformer's fast path.
+        self._fast_path = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)
         with suppress(NotImplementedError):  # A program's mode was settled by its export.
             self.module.eval()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        torch.backends.mha.set_fastpath_enabled(self._fast_path)
         for module, training in self._modes:  # Parents come first, and set their children too.
             if module.training != training:
                 with suppress(NotImplementedError):

@@ -272,6 +272,34 @@ def test_compile_follows_the_weights(engines_run):
     assert len(engines_run) == 4 and len(set(engines_run)) == 3
 
 
+def encoder_layer(**options):
+    layer = nn.TransformerEncoderLayer(16, 4, 24, batch_first=True, **options).eval()
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter, std=0.4)
+    return layer
+
+
+def test_converts_pytorchs_own_transformer():
+    layer, x = encoder_layer(), torch.randn(3, 9, 16)
+    engine = ingot.convert(layer, torch.randn(1, 5, 16), dynamic=True)
+    assert_close(engine(x), layer(x), atol=1e-4, rtol=0)
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_compile_of_fused_attention(engines_run):
+    after, before = encoder_layer(), encoder_layer(norm_first=True, activation="gelu")
+    padding, causal = torch.arange(5) > torch.tensor([[4], [2]]), torch.ones(5, 5).triu(1).bool()
+
+    def function(x):
+        y = before(after(x, src_key_padding_mask=padding), causal)
+        return after(y), *after.self_attn(y, y, y)
+
+    with torch.no_grad():
+        x = torch.randn(2, 5, 16)
+        assert_close(torch.compile(function, backend="ingot")(x), function(x), atol=1e-4, rtol=0)
+    assert engines_run
+
+
 def test_compile_refuses_gradients(engines_run):
     model, x = network(), torch.randn(2, 3, 8, 8)
     y = torch.compile(model, backend="ingot")(x)
