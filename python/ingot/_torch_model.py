@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._errors import ArgumentError, ConversionError
+from ._errors import ArgumentError, ConversionError, UnsupportedError
 from ._log import logger
 
 Tensors = tuple[torch.Tensor, ...]
@@ -48,6 +48,17 @@ def _with_tensors(value: Any, tensors: Iterator[torch.Tensor]) -> Any:
     if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
         return type(value)(replaced.values())
     return type(value)(**replaced)
+
+
+def torchscript_function(name: str) -> Any:
+    """torch.jit's `load`, `script` or `trace`, which newer releases keep in private modules."""
+    homes = [getattr(torch.jit, home, None) for home in ("_serialization", "_script", "_trace")]
+    for home in torch.jit, *homes:
+        if hasattr(home, name):
+            return getattr(home, name)
+    raise UnsupportedError(
+        f"PyTorch {torch.__version__} has no TorchScript; run `pip install 'torch<2.17'`"
+    )
 
 
 def parameter_names(module: Any) -> list[str]:
@@ -149,11 +160,15 @@ class FlatModel:
 
     def __enter__(self) -> "FlatModel":
         self._modes = [(m, m.training) for m in self.module.modules() if hasattr(m, "training")]
+        # Neither exporter has the fused operators of nn.Transformer's fast path.
+        self._fast_path = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)
         with suppress(NotImplementedError):  # A program's mode was settled by its export.
             self.module.eval()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        torch.backends.mha.set_fastpath_enabled(self._fast_path)
         for module, training in self._modes:  # Parents come first, and set their children too.
             if module.training != training:
                 with suppress(NotImplementedError):

@@ -149,6 +149,20 @@ def test_a_query_that_sees_no_key_gives_zeroes():
         np.testing.assert_allclose(y[:, :, 1], HEADS[:, :, 0], 1e-6)
 
 
+@pytest.mark.parametrize("cut", [0, 1, 32])
+def test_a_causal_convolution_in_two_parts_is_the_whole(cut):
+    weights = reals(5, 1, 3)
+    whole = Layer("Conv", X, weights, group=5, pads=[2, 0]).peer()["y0"]
+    state, parts = None, []
+    for x in np.split(X, [cut], 2):
+        layer = Layer("CausalConvWithState", x, weights, None, state, outputs=2, opset=27)
+        y, state = layer.run(1, False).values()
+        parts.append(y)
+    assert_close(
+        {"y": np.concatenate(parts, 2), "state": state}, {"y": whole, "state": X[..., -2:]}
+    )
+
+
 def test_packed_heads(tmp_path):
     wanted = multi_head(X, SKIP, X).peer()
     packed = np.stack([x.reshape(2, 5, 4, 8) for x in (X, SKIP, X)], 3)
@@ -177,6 +191,9 @@ def test_bad_input():
     Layer("Attention", X, X, X, opset=23).check_refused("'q_num_heads' is missing")
     Layer("Attention", HEADS, HEADS, HEADS, reals(5, 6), opset=24).check_refused("'mask' has shape")
     projecting(width=100).check_refused("do not add up")
+    uneven = grouped(1, 3, [4])
+    uneven.operands = [reals(1, 2, 4, 16) if i == 4 else x for i, x in enumerate(uneven.operands)]
+    uneven.check_refused("'past_value' has shape")
     grouped(1, 3, [6]).check_refused("index 5")
     fused("RotaryEmbedding", HEADS, ints([8]), *TABLES).check_refused("index 12")
     fused("RotaryEmbedding", HEADS[..., :12], ints([0]), *TABLES).check_refused(
