@@ -37,6 +37,7 @@ add_executable(
   npy.c
   photo_options.c
   report.c
+  resident.c
   run_photos.c
   tensors.c
   unicode.c)

@@ -6,6 +6,7 @@
 #include "inputs.h"
 #include "model.h"
 #include "report.h"
+#include "resident.h"
 
 enum { MAX_BATCHES = 64, MIN_RUNS = 5, MIN_WARMUP_RUNS = 2, MAX_RUNS = 100000 };
 // A batch size is enough once it reaches this share of the best throughput.
@@ -26,7 +27,7 @@ typedef struct {
   json_object *report;
   double *times;
   size_t runs;
-  double load_ms, first_run_ms;
+  double load_ms, first_run_ms, device_ms;
 } trial;
 
 static outcome read_plan(const arguments *args, bench_plan *plan) {
@@ -107,6 +108,7 @@ static json_object *result_json(const trial *t, int64_t batch) {
   json_object *result = json_object_new_object(), *shapes = json_object_new_object();
   put_integer(result, "batch", batch);
   put_number(result, "median_ms", percentile(t, 50));
+  if (t->device_ms > 0) put_number(result, "device_ms", t->device_ms);
   put_number(result, "mean_ms", total_ms / (double)t->runs);
   put_number(result, "min_ms", percentile(t, 0));
   put_number(result, "p90_ms", percentile(t, 90));
@@ -128,6 +130,20 @@ static json_object *result_json(const trial *t, int64_t batch) {
   return result;
 }
 
+static outcome time_without_copies(const bench_plan *plan, trial *t) {
+  resident r;
+  trial on_device = {0};
+  outcome result = DONE;
+  if (resident_create(t->engine, t->context, &t->inputs, &r)) {
+    on_device.context = r.context;
+    result = take_times(plan, &on_device);
+    if (result == DONE) t->device_ms = percentile(&on_device, 50);
+  }
+  free(on_device.times);
+  resident_free(&r);
+  return result;
+}
+
 static outcome measure(const arguments *args, const bench_plan *plan, int64_t batch, trial *t) {
   double start = now_ms();
   PASS(model_load(args, (load_plan){.batch = batch}, &t->engine));
@@ -137,7 +153,9 @@ static outcome measure(const arguments *args, const bench_plan *plan, int64_t ba
   PASS(check(ingot_context_create(t->engine, &t->context)));
   PASS(inputs_bind(&t->inputs, t->context));
   PASS(take_times(plan, t));
-  return model_report(t->engine, &t->report);
+  PASS(model_report(t->engine, &t->report));
+  bool on_cpu = strcmp(field_text(field(t->report, "device"), "name").text, "cpu") == 0;
+  return on_cpu ? DONE : time_without_copies(plan, t);
 }
 
 static void print_row(json_object *result) {
@@ -148,6 +166,8 @@ static void print_row(json_object *result) {
   printf(" %6.0f", field_number(result, "runs"));
   for (size_t i = 0; i < COUNT_OF(sizes); i++)
     printf(" %10s", bytes_phrase(field_number(result, sizes[i])).text);
+  if (field(result, "device_ms"))
+    printf("  (%.3f ms without copies)", field_number(result, "device_ms"));
   putchar('\n');
   fflush(stdout);
 }

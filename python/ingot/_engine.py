@@ -28,7 +28,7 @@ from ._tensors import Array, TensorInfo, as_input, as_torch, holds_torch_tensor,
 Progress = Callable[[str, int, int], object]
 
 # The options that a saved engine does not remember.
-_PLACEMENT = ("device", "precision", "threads", "fallback")
+_PLACEMENT = ("device", "precision", "threads", "fallback", "memory-limit")
 
 _variant_lock = threading.RLock()
 
@@ -307,6 +307,7 @@ def load(
     tune: bool = False,
     optimize: bool | None = None,
     fallback: bool = True,
+    memory_limit: int | str | None = None,
     progress: Progress | None = None,
 ) -> Engine:
     """Loads an ONNX model or an engine file, told apart by content. Ctrl-C stops it.
@@ -326,6 +327,7 @@ def load(
         tune: Times each layer's tactics on this machine, which takes some seconds.
         optimize: False turns every rewrite off and runs the reference kernels.
         fallback: False refuses to run any node on another device than the one asked for.
+        memory_limit: The most of the device's memory to use, in bytes or such as "1.5G".
         progress: Called with a stage such as "tuning", the steps done, and their total.
     """
     if progress is not None and not callable(progress):
@@ -338,6 +340,7 @@ def load(
         "tune": tune,
         "optimize": optimize,
         "fallback": fallback,
+        "memory-limit": memory_limit,
     }
     options = tuple(option_text(key, value) for key, value in settings.items() if value is not None)
     options += shape_options(shapes)

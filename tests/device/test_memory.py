@@ -40,8 +40,8 @@ def test_the_limit_names_the_batch_that_fits(device):
 @BOTH
 def test_weights_over_the_limit_are_refused(device):
     g = Graph()
-    with pytest.raises(IngotError, match=r"the weights need 0.5 MiB, and 0.\d MiB is free"):
-        load(g.model(two_layers(g, 1024)), device=device, **{"memory-limit": "300 KiB"})
+    with pytest.raises(MemoryError, match=r"the weights need 0.5 MiB, and 0.\d MiB is free"):
+        ingot.load(g.model(two_layers(g, 1024)), device, memory_limit="300 KiB")
 
 
 @pytest.mark.parametrize("limit", ["", "-1", "1,5G", "G", "5X", "2iB", "1e9", "9999999999T"])

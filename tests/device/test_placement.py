@@ -148,3 +148,14 @@ def test_float16_storage_sums_in_float32():
     g = Graph()
     y = g.Softmax(g.MatMul(g.Softmax(g.input(1, 8192)), np.ones((8192, 2)) * [1, 2]))
     check_on_device(g, y, feeds=[{"x0": np.zeros((1, 8192), np.float32)}], precision="fp16")
+
+
+def test_bench_also_times_the_device_without_copies(cli, tmp_path):
+    g = Graph()
+    (tmp_path / "m.onnx").write_bytes(g.model(small_network(g)))
+    for device in ("cpu", DEVICE):
+        done = cli(
+            "bench", tmp_path / "m.onnx", "--device", device, "--runs", 3, "--warmup", 0, "--json"
+        )
+        (result,) = json.loads(done.stdout)["results"]
+        assert (result.get("device_ms", 0) > 0) == (device != "cpu")
