@@ -1,0 +1,18 @@
+// What the kernels that only move elements share.
+#pragma once
+
+#include "backends/gpu/generator/space.h"
+// It needs `divisor`.
+#include "backends/gpu/generator/move_arguments.h"
+
+// The operands of a move's space.
+enum { MOVE_TO, MOVE_FROM, MOVE_INDEX };
+
+extern const kernel gpu_tile_kernel, gpu_gather_kernel, gpu_pad_kernel;
+
+// Whether the node's first input has elements that mean the same on a device.
+bool moves_plain_elements(const node *n);
+// The arguments for moving `run` elements at a time, which both operands allow.
+move_arguments move_arguments_of(const space *s, const tensor *to, const tensor *from, int run);
+// The most elements that can go as one unit.
+int move_run_length(const space *s, const tensor *to, const tensor *from);
