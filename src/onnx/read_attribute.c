@@ -136,9 +136,10 @@ ingot_status read_attributes(scope *s, const pending_node *p, node *n) {
 }
 
 ingot_status read_constant_node(scope *s, const pending_node *p, constant **c) {
+  reader *r = s->reader;
   written_attribute sparse = find_attribute(s, p, "sparse_value");
   if (sparse.scope)
-    return read_sparse_tensor(s->reader, pb_get(sparse.message, ATTRIBUTE_SPARSE_TENSOR).bytes, c);
+    return read_sparse_tensor(r, pb_get(sparse.message, ATTRIBUTE_SPARSE_TENSOR).bytes, c);
   node holder = {0};
   PASS(read_by_row(s, p,
                    "value:t value_int:i value_ints:I value_float:f value_floats:F value_string:s "
@@ -155,7 +156,7 @@ ingot_status read_constant_node(scope *s, const pending_node *p, constant **c) {
   ingot_dtype dtype = a->kind == ATTR_INT || a->kind == ATTR_INTS       ? INGOT_INT64
                       : a->kind == ATTR_FLOAT || a->kind == ATTR_FLOATS ? INGOT_FLOAT32
                                                                         : INGOT_STRING;
-  NEED_MEMORY(*c = constant_create(s->reader->arena, dtype, is_list, (int64_t[]){a->count}));
+  NEED_MEMORY(*c = constant_create(r->arena, dtype, is_list, (int64_t[]){a->count}));
   // The members of an attribute's union share one address.
   memcpy((*c)->tensor.data, is_list ? (const void *)a->ints : &a->integer,
          tensor_bytes(&(*c)->tensor));

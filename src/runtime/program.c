@@ -61,7 +61,8 @@ static ingot_status add_to_segment(program *p, program_layer *l) {
   segment *s = &p->segments[l->segment];
   s->end_layer = p->layer_count + 1;
   for (int i = 0; i < n->in_count; i++) {
-    if (n->in[i]) p->values[n->in[i]->id].last_segment = l->segment;
+    if (!n->in[i]) continue;
+    p->values[n->in[i]->id].last_segment = l->segment;
     if (!must_capture(p, n, i)) continue;
     PASS(add_capture(p, &s->captures, n->in[i]));
     p->values[n->in[i]->id].is_captured = true;
