@@ -4,6 +4,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BUILD_PACKAGES = build-essential cmake pkg-config libjpeg-dev libpng-dev libjson-c-dev
 PYTHON_PACKAGES = python3 python3-venv ca-certificates
+OPENCL_PACKAGES = pocl-opencl-icd ocl-icd-opencl-dev oclgrind
 # The package is left in BUILD/python. Every environment can import it, whichever one built it.
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
 MAKEFLAGS += --no-print-directory
@@ -56,7 +57,7 @@ demo: deps all .venv-demo/ready ## name what is in a photo with a trained ResNet
 	build/ingot run build/demo/resnet-50.onnx examples/demo/photo.jpg --labels build/demo/labels.txt
 
 test-build: deps .venv-test/ready
-	@scripts/install-packages.sh libcmocka-dev python3-dev git
+	@scripts/install-packages.sh libcmocka-dev python3-dev git $(OPENCL_PACKAGES)
 	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(WITH_PYTHON) $(CMAKE_ARGS)"
 
 test: test-build ## run the tests

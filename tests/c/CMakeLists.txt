@@ -24,3 +24,16 @@ target_link_libraries(run_model PRIVATE ingot)
 
 add_executable(list_operators list_operators.c)
 target_link_libraries(list_operators PRIVATE ingot_internal)
+
+# The tests under tests/device run these.
+add_executable(device_probe device_probe.c)
+target_link_libraries(device_probe PRIVATE ingot_internal)
+add_executable(test_accelerator test_accelerator.c)
+target_link_libraries(test_accelerator PRIVATE ingot_internal PkgConfig::CMOCKA)
+
+pkg_check_modules(OPENCL REQUIRED IMPORTED_TARGET OpenCL)
+add_library(stand_in_opencl MODULE stand_in_opencl.c check_opencl_api.c)
+target_include_directories(stand_in_opencl PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(stand_in_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(stand_in_opencl PRIVATE PkgConfig::OPENCL ${CMAKE_DL_LIBS})
+set_target_properties(stand_in_opencl PROPERTIES C_VISIBILITY_PRESET default)
