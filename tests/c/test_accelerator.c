@@ -134,7 +134,7 @@ static void halves_round_as_on_the_host(void **state) {
   static float given[COUNT], got[COUNT];
   // From under the least half to over the greatest, with ties, in both signs.
   for (uint32_t i = 0; i < COUNT; i++)
-    given[i] = float_from_bits((i / 5 % 2) << 31 | (0x32000000U + i * 0x5800U));
+    given[i] = float_from_bits((i / 5 % 2) << 31 | (0x32000000U + i * 0x1600U));
   driver_kernel *loaded = NULL;
   assert_ok(accelerator_kernel(device, code, &loaded, &(bool){false}));
   void *x = allocated(sizeof given), *h = allocated(sizeof given / 2);

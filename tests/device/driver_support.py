@@ -57,7 +57,17 @@ def probe(*arguments, **settings):
 def run_small_tests(dumps, **settings):
     """Runs the tests marked `oclgrind` in another process, and returns its stderr."""
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qs", "-m", "oclgrind", "-p", "no:cacheprovider", "tests/device"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-qs",
+            "-m",
+            "oclgrind",
+            "-p",
+            "no:cacheprovider",
+            "tests/device",
+        ],
         cwd=ROOT,
         env=environment(INGOT_DUMP_KERNELS=dumps, **settings),
         capture_output=True,
