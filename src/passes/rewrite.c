@@ -8,7 +8,7 @@
 // A sweep goes back over the nodes that it makes, so real models settle in two or three.
 enum { MAX_SWEEPS = 16 };
 
-static ingot_status count_match(arena *a, rule_tally **tally, const rule *r) {
+ingot_status rule_count_match(arena *a, rule_tally **tally, const rule *r) {
   while (*tally && strcmp((*tally)->rule->name, r->name) != 0) tally = &(*tally)->next;
   if (!*tally) {
     NEED_MEMORY(*tally = ARENA_NEW(a, rule_tally, 1));
@@ -45,7 +45,7 @@ ingot_status rewrite(graph *g, rule_lists lists, rule_tally **tallies) {
       next = n->next;
       const rule *matched = NULL;
       if (!n->removed) PASS(visit(n, lists, &matched, &next));
-      if (matched) PASS(count_match(g->arena, tallies, matched));
+      if (matched) PASS(rule_count_match(g->arena, tallies, matched));
       changed |= matched != NULL;
     }
     graph_prune_all(g);

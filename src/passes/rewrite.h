@@ -24,5 +24,7 @@ typedef struct rule_tally {
   struct rule_tally *next;
 } rule_tally;
 
+ingot_status rule_count_match(arena *a, rule_tally **tally, const rule *r);
+
 // Applies the NULL-terminated lists until nothing matches.
 ingot_status rewrite(graph *g, rule_lists lists, rule_tally **tallies);

@@ -1,5 +1,5 @@
+#include "backends/gpu/generator/chain.h"
 #include "backends/gpu/generator/move.h"
 
-const kernel *const gpu_generated_kernels[] = {&gpu_tile_kernel, NULL};
-
-ingot_status gpu_fuse_chains(graph *g, rule_tally **tallies) { return INGOT_OK; }
+const kernel *const gpu_generated_kernels[] = {&gpu_elementwise_kernel, &gpu_reduction_kernel,
+                                               &gpu_tile_kernel, NULL};

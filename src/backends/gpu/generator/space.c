@@ -56,6 +56,8 @@ divisor divisor_of(int64_t length) {
 
 ingot_status compile_over_space(layer *l, buffer *code, const char *arguments, const char *body) {
   source_define(code, "THREADS", GROUP_THREADS);
+  source_define(code, "FAULT_INDEX", FAULT_INDEX);
+  source_define(code, "FAULT_DIVISION", FAULT_DIVISION);
   buffer_printf(code, "%s%s%s%s", gpu_text_space_arguments, gpu_text_elements, arguments, body);
   return gpu_compile(l, code);
 }

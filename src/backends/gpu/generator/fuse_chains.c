@@ -1,0 +1,116 @@
+// Finds the chains in a graph, and puts one node in the place of each.
+#include <stdlib.h>
+
+#include "backends/gpu/generator/chain.h"
+#include "backends/gpu/generator/formulas.h"
+
+static const rule chain_rule = {
+    .name = "fuse_chain", .description = "chains of elementwise operators and reductions fused"};
+
+// Why a value is no work for the device, if it is not.
+enum { KNOWN_AT_BINDING = 1, SETTLES_A_SHAPE = 2 };
+
+static void mark_known_values(const graph *g, uint8_t *marks) {
+  FOR_EACH_NODE (n, g) {
+    bool is_known =
+        !n->op->evaluate && !n->body_count && !n->op->flops && !(n->op->traits & OP_RANDOM);
+    for (int i = 0; i < n->in_count && !(n->op->traits & OP_READS_SHAPE_ONLY); i++)
+      is_known &= !n->in[i] || n->in[i]->constant || marks[n->in[i]->id];
+    for (int i = 0; i < n->out_count; i++)
+      if (n->out[i] && is_known) marks[n->out[i]->id] = KNOWN_AT_BINDING;
+  }
+}
+
+// A shape may come from a whole network's result, so the search ends where tensors get large.
+static bool may_be_shape_arithmetic(const value *v) {
+  tensor estimate = {0};
+  if (v->fact.type.rank != UNKNOWN_RANK) estimate = type_tensor(&v->fact.type, NULL);
+  return tensor_count(&estimate) <= MAX_TRACKED;
+}
+
+static void mark_shape_arithmetic(const graph *g, uint8_t *marks) {
+  for (const node *n = g->sink->prev; n; n = n->prev) {
+    bool settles = false;
+    for (int i = 0; i < n->out_count; i++)
+      settles |= n->out[i] && marks[n->out[i]->id] & SETTLES_A_SHAPE;
+    for (int i = 0; i < n->in_count && !(n->op->traits & OP_READS_SHAPE_ONLY); i++) {
+      const value *v = n->in[i];
+      if (v && (n->op->shape_inputs & INPUT_BIT(i) || (settles && may_be_shape_arithmetic(v))))
+        marks[v->id] |= SETTLES_A_SHAPE;
+    }
+  }
+}
+
+static bool may_join(const node *n, const uint8_t *marks) {
+  return is_chainable(n) && !marks[n->out[0]->id] && !n->out[0]->fact.elements;
+}
+
+static bool is_member(node *const *members, int count, const node *n) {
+  while (count && members[count - 1] != n) count--;
+  return count > 0;
+}
+
+static bool is_read_only_by(node *const *members, int count, const value *v) {
+  FOR_EACH_USE (u, v)
+    if (!is_member(members, count, u->node) ||
+        lies_along_axis(u->node, (int)(u - u->node->in_uses)))
+      return false;
+  return true;
+}
+
+// Adds to members[0] every node that only members read. Each comes after all its readers, so the
+// list is an order in which they can run, backwards, and nothing outside needs an inner result.
+static int grow_chain(node **members, const uint8_t *marks, chain *trial) {
+  int count = 1;
+  for (int reader = 0; reader < count; reader++) {
+    for (int i = 0; i < members[reader]->in_count && count < MAX_CHAIN_NODES; i++) {
+      const value *v = members[reader]->in[i];
+      node *n = v ? v->producer : NULL;
+      if (!n || is_member(members, count, n) || !may_join(n, marks) || reduction_name(n) ||
+          !is_read_only_by(members, count, v))
+        continue;
+      members[count] = n;
+      count += chain_build(members, count + 1, trial);
+    }
+  }
+  return count;
+}
+
+static ingot_status replace_chain(node *const *members, int count, node **fused) {
+  node *last = members[0];
+  graph *g = last->graph;
+  chain *c = ARENA_NEW(g->arena, chain, 1);
+  NEED_MEMORY(c);
+  chain_build(members, count, c);
+  node *n = *fused =
+      graph_add_node(g, last, c->reduces ? &op_fused_reduction : &op_fused_chain, 0, 1);
+  NEED_MEMORY(n);
+  n->prepared = c;
+  n->part_of = node_name(last);
+  for (const chain_term *t = c->terms; t < chain_result(c); t++)
+    if (t->kind == TERM_OPERAND || t->kind == TERM_AXES) node_set_input(n, t->input, t->value);
+  node_set_output(n, 0, last->out[0]);
+  for (int i = 0; i < count; i++) graph_remove(members[i], n);
+  return INGOT_OK;
+}
+
+static ingot_status fuse_chains(graph *g, uint8_t *marks, rule_tally **tallies) {
+  mark_known_values(g, marks);
+  mark_shape_arithmetic(g, marks);
+  chain trial;
+  for (node *n = g->sink->prev; n; n = n->prev) {
+    node *members[MAX_CHAIN_NODES] = {n};
+    int count = may_join(n, marks) ? grow_chain(members, marks, &trial) : 0;
+    if (count < 2) continue;
+    PASS(replace_chain(members, count, &n));
+    PASS(rule_count_match(g->arena, tallies, &chain_rule));
+  }
+  return graph_verify(g);
+}
+
+ingot_status gpu_fuse_chains(graph *g, rule_tally **tallies) {
+  uint8_t *marks = calloc((size_t)g->value_count + 1, sizeof *marks);
+  ingot_status status = marks ? fuse_chains(g, marks, tallies) : fail_out_of_memory();
+  free(marks);
+  return status;
+}
