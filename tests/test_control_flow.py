@@ -54,6 +54,47 @@ def test_a_branch_that_cannot_be_taken_is_not_read():
     assert "If" not in operators(engine.describe())
 
 
+@pytest.mark.parametrize(
+    "unfit, words",
+    [
+        (lambda g, x: g.Reshape(x, [4, 4]), "cannot be reshaped"),
+        (lambda g, x: g.Add(x, g.Cast(g.Gather(g.Shape(x), 2), to=1)), "index 2"),
+    ],
+)
+def test_a_branch_that_does_not_fit_fails_only_when_taken(unfit, words, tmp_path):
+    g = Graph()
+    flag, x = g.input(dtype=bool), g.input(2, 3)
+    model = g.model(g.branch(flag, lambda: unfit(g, x), lambda: g.Neg(x)))
+    check_every_way(model, flags(g, False), tmp_path)
+    with pytest.raises(IngotError, match=words):
+        load(model).run(flags(g, True)[0])
+
+
+def test_a_branch_that_no_shapes_would_fit_is_refused():
+    g = Graph()
+    flag, x = g.input(dtype=bool), g.input(2, 3)
+    with pytest.raises(IngotError, match=r"then_branch.*is int64"):
+        load(g.model(g.branch(flag, lambda: g.Add(x, 1), lambda: x)))
+
+
+def test_a_carried_value_may_start_as_a_placeholder(tmp_path):
+    g = Graph()
+    x = g.input(2, 3)
+
+    def step(i, going, rows):
+        return going, g.branch(g.Greater(i, 0), lambda: g.Concat(rows, x, axis=0), lambda: x)
+
+    check_every_way(g.model(g.loop(3, True, [np.zeros(0)], step)), [g.feeds()], tmp_path)
+
+
+def test_a_loop_whose_count_and_condition_are_lists_exports(tmp_path):
+    g = Graph()
+    formals = (np.int64, [1]), (bool, [1]), np.float32
+    body = g.body(lambda i, going, x: (g.And(going, g.Less(i, [2])), g.Neg(x), i), *formals)
+    model = g.model(*g.Loop([5], [True], g.input(2, 3), body=body, outputs=2))
+    check_every_way(model, [g.feeds()], tmp_path)
+
+
 def test_layers_after_a_result_of_unknown_rank_stay_fast(tmp_path):
     g = Graph()
     flag, x = g.input(dtype=bool), g.input(1, 4, 6, 6)

@@ -21,7 +21,9 @@ graph *graph_create(arena *a, int output_count) {
 
 graph *graph_create_body(const graph *outer, int output_count) {
   graph *g = create(outer->arena, outer->symbols, outer->fresh_names, output_count);
-  for (int i = 0; g && i < output_count; i++) g->output_names[i] = "result";
+  if (!g) return NULL;
+  g->is_body = true;
+  for (int i = 0; i < output_count; i++) g->output_names[i] = "result";
   return g;
 }
 
@@ -237,6 +239,7 @@ graph *graph_clone(const graph *g) {
   if (!clone) return NULL;
   clone->output_names = g->output_names;
   clone->input_count = clone->input_capacity = g->input_count;
+  clone->is_body = g->is_body;
   clone->capture_count = g->capture_count;
   clone->inputs = ARENA_NEW(g->arena, value *, g->input_count);
   value **clones = calloc((size_t)g->value_count + 1, sizeof(value *));

@@ -56,6 +56,7 @@ struct graph {
   const char **output_names;
   value **inputs;
   int input_count, input_capacity, value_count;
+  bool is_body;
   int capture_count;     // In a body: how many of its last inputs come from outside.
   int64_t *fresh_names;  // Shared with its bodies.
 };

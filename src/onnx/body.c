@@ -86,6 +86,12 @@ ingot_status add_control_node(closure *outer, const op *o, const char *name, val
   return node_infer(n);
 }
 
+// A body declares its iteration and condition as scalars, and an export's Loop must agree.
+static value *as_scalar(patch *p, value *v) {
+  bool is_wrapped = rank_of(v) > 0 && dim_is(type_span(&v->fact.type, 0, rank_of(v)), 1);
+  return is_wrapped ? EMIT(p, squeeze, v) : v;
+}
+
 // What is assumed of a carried value in every iteration.
 typedef struct {
   tensor_type type;
@@ -121,7 +127,7 @@ static ingot_status build_iteration(scope *s, const loop_recipe *recipe, assumpt
   }
   PASS(recipe->build(recipe->user, inner, in, out));
   patch p = {g->sink};
-  if (!recipe->condition) out[0] = patch_scalar(&p, INGOT_BOOL, 1);
+  out[0] = recipe->condition ? as_scalar(&p, out[0]) : patch_scalar(&p, INGOT_BOOL, 1);
   *settled = true;
   for (int i = 0; i < recipe->carried.count && !p.status; i++) {
     value **next = &out[1 + i];
@@ -155,8 +161,9 @@ ingot_status add_loop(scope *s, closure *outer, const loop_recipe *recipe, value
     PASS(build_iteration(s, recipe, assumed, &inner, &settled));
   }
   patch p = {outer->graph->sink};
-  inputs[LOOP_TRIPS] = recipe->trips ? recipe->trips : emit_index(&p, INT64_MAX);
-  inputs[LOOP_CONDITION] = recipe->condition ? recipe->condition : patch_scalar(&p, INGOT_BOOL, 1);
+  inputs[LOOP_TRIPS] = recipe->trips ? as_scalar(&p, recipe->trips) : emit_index(&p, INT64_MAX);
+  inputs[LOOP_CONDITION] =
+      recipe->condition ? as_scalar(&p, recipe->condition) : patch_scalar(&p, INGOT_BOOL, 1);
   PASS(p.status);
   return add_control_node(outer, &op_loop, recipe->name,
                           (value_list){inputs, LOOP_CARRIED + carried}, &inner, 1, outputs,

@@ -17,6 +17,26 @@ static bool is_settled(const value *condition, bool *holds) {
   return dim_is_known(fact_element(f, 0));
 }
 
+static ingot_status read_branch_once(scope *s, const body_source *branch, bool hides_shapes,
+                                     closure *made, value **outputs) {
+  PASS(begin_closure(s, s->closure, branch->output_count, made));
+  made->hides_shapes = hides_shapes;
+  PASS(read_body(branch, made, NULL, outputs));
+  for (int i = 0; i < branch->output_count; i++) node_set_input(made->graph->sink, i, outputs[i]);
+  return INGOT_OK;
+}
+
+// A branch that does not fit the shapes around it is no fault until a run takes it.
+static ingot_status read_branch(scope *s, const body_source *branch, closure *made,
+                                value **outputs) {
+  ingot_status first = read_branch_once(s, branch, false, made, outputs);
+  if (!first || ingot_status_code(first) != INGOT_INVALID_MODEL) return first;
+  ingot_status second = read_branch_once(s, branch, true, made, outputs);
+  bool first_stands = second && ingot_status_code(second) != INGOT_OUT_OF_MEMORY;
+  ingot_status_free(first_stands ? second : first);
+  return first_stands ? first : second;
+}
+
 static ingot_status read_if(scope *s, const pending_node *p) {
   static const char *const names[] = {"then_branch", "else_branch"};
   value **inputs;
@@ -38,11 +58,8 @@ static ingot_status read_if(scope *s, const pending_node *p) {
     return define_node_outputs(s, p, outputs, count);
   }
   closure bodies[2];
-  for (int i = 0; i < 2; i++) {
-    PASS(begin_closure(s, s->closure, count, &bodies[i]));
-    TRY(read_body(&branches[i], &bodies[i], NULL, outputs), "%s", names[i]);
-    for (int j = 0; j < count; j++) node_set_input(bodies[i].graph->sink, j, outputs[j]);
-  }
+  for (int i = 0; i < 2; i++)
+    TRY(read_branch(s, &branches[i], &bodies[i], outputs), "%s", names[i]);
   PASS(add_control_node(s->closure, &op_if, p->name, VALUES(inputs[0]), bodies, 2, outputs, count));
   return define_node_outputs(s, p, outputs, count);
 }

@@ -101,7 +101,10 @@ ingot_status closure_capture(closure *inner, const closure *owner, value **v) {
     if (c->outer->constant) {
       c->inner = graph_add_constant(inner->graph, c->outer->name, c->outer->constant);
     } else {
-      c->inner = graph_add_input(inner->graph, c->outer->name, c->outer->fact);
+      fact known = c->outer->fact;
+      if (inner->hides_shapes && !dtype_is_container(known.type.dtype))
+        known = (fact){{known.type.dtype, UNKNOWN_RANK}};
+      c->inner = graph_add_input(inner->graph, c->outer->name, known);
       inner->graph->capture_count++;
       *(inner->last ? &inner->last->next : &inner->first) = c;
       inner->last = c;

@@ -40,6 +40,7 @@ typedef struct closure {
   struct closure *outer;
   map captured;
   captured_value *first, *last;
+  bool hides_shapes;  // Of the tensors that it captures, so they are checked only when it runs.
 } closure;
 
 // The node that called the function being read.

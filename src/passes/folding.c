@@ -13,6 +13,16 @@ static size_t natural_growth(const op *o) {
   return o == &op_cast || o == &op_dequantize_linear || o == &op_unpack ? 4 : 2;
 }
 
+// A body may never run, so a node in it that refuses its constants is left to fail when it does.
+static bool forgives_failure(const node *n, patch *p) {
+  if (!p->status || !n->graph->is_body) return false;
+  ingot_code code = ingot_status_code(p->status);
+  if (code != INGOT_INVALID_ARGUMENT && code != INGOT_INVALID_MODEL) return false;
+  ingot_status_free(p->status);
+  p->status = INGOT_OK;
+  return true;
+}
+
 static bool fold_constants(node *n, patch *p) {
   if (!is_repeatable(n) || n->op->evaluate) return false;
   size_t read = 0, written = 0;
@@ -31,7 +41,7 @@ static bool fold_constants(node *n, patch *p) {
   patch_fail(p, made ? constant_fold(n->graph->arena, n, made) : fail_out_of_memory());
   for (int i = 0; made && i < n->out_count && !p->status; i++)
     if (n->out[i]) patch_replace(p, n->out[i], patch_constant(p, made[i]));
-  return true;
+  return !forgives_failure(n, p);
 }
 
 // `tensors` and `blocks` have an entry for each input, then each output; `blocks` has one more.
@@ -67,7 +77,7 @@ static bool fold_data_dependent(node *n, patch *p) {
       p, tensors && blocks ? evaluate_now(n, p, tensors, blocks, &memory) : fail_out_of_memory());
   for (int i = 0; blocks && i < count; i++) block_free(&blocks[i]);
   arena_free(&memory);
-  return true;
+  return !forgives_failure(n, p);
 }
 
 static bool fold_known_shape(node *n, patch *p) {

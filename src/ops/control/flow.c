@@ -49,7 +49,8 @@ const op op_if = {
     "If",
     .since = 1,
     .notes =
-        "Where the model's shapes or constants settle the condition, only that branch is read.",
+        "Where the model's shapes or constants settle the condition, only that branch is read. "
+        "A branch that does not fit the model's shapes fails only in a run that takes it.",
     .min_inputs = 1,
     .attributes = "then_branch:g else_branch:g",
     RUNS_BODIES,
