@@ -70,6 +70,34 @@ def test_a_branch_that_does_not_fit_fails_only_when_taken(unfit, words, tmp_path
         load(model).run(flags(g, True)[0])
 
 
+def test_a_condition_that_only_folding_settles_leaves_no_if(tmp_path):
+    g = Graph()
+    flag, x = g.input(dtype=bool), g.input(5, 2, 3)
+    y = g.branch(flag, lambda: g.Resize(x, "", g.Concat([1.0, 1.0], [2.0], axis=0)), lambda: x)
+    is_one = g.Equal(g.Gather(g.Shape(y), 0), 1)
+
+    def otherwise():
+        return g.branch(flag, lambda: g.Neg(y), lambda: g.Relu(y)), x
+
+    z, same = g.branch(is_one, lambda: (g.Squeeze(y, [0]), x), otherwise, outputs=2)
+    report = check_every_way(g.model(z, same), flags(g, True, False), tmp_path)
+    assert operators(report).count("If") == 2
+    assert "Squeeze" not in operators(report)
+
+
+@pytest.mark.parametrize("position", [1, -1])
+def test_pytorchs_unbind_drops_the_axis(position, tmp_path):
+    g = Graph()
+    rows = g.SplitToSequence(g.input("n", 3), 1, keepdims=0)
+    check_every_way(g.model(g.SequenceAt(rows, position)), [g.feeds(n=4)], tmp_path)
+
+
+def test_an_empty_bag_of_embeddings_has_a_mean_of_zero(tmp_path):
+    g = Graph()
+    model = g.model(g.ReduceMean(g.input("n", 3), [0], keepdims=0))
+    check_every_way(model, [g.feeds(n=0), g.feeds(n=2)], tmp_path)
+
+
 def test_a_branch_that_no_shapes_would_fit_is_refused():
     g = Graph()
     flag, x = g.input(dtype=bool), g.input(2, 3)

@@ -256,6 +256,23 @@ graph *graph_clone(const graph *g) {
   return ok ? clone : NULL;
 }
 
+ingot_status graph_copy_branch(node *n, int index, value **results) {
+  const graph *body = n->bodies[index];
+  value **clones = calloc((size_t)body->value_count + 1, sizeof(value *));
+  bool ok = clones != NULL;
+  for (int i = 0; ok && i < body->input_count; i++)
+    clones[body->inputs[i]->id] = n->in[node_first_capture(n, index) + i];
+  for (const node *inner = body->first; ok && inner != body->sink; inner = inner->next) {
+    node *copy = graph_add_node(n->graph, n, inner->op, inner->in_count, inner->out_count);
+    ok = copy && clone_links(copy, inner, clones);
+  }
+  for (int i = 0; ok && i < body->sink->in_count; i++)
+    ok = (results[i] = clone_value(n->graph, clones, body->sink->in[i])) != NULL;
+  free(clones);
+  NEED_MEMORY(ok);
+  return INGOT_OK;
+}
+
 static const node *first_misplaced(const graph *g, bool *defined) {
   for (int i = 0; i < g->input_count; i++) defined[g->inputs[i]->id] = true;
   for (const node *n = g->first; n; n = n->next) {

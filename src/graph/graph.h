@@ -75,6 +75,8 @@ graph *graph_create(arena *a, int output_count);
 graph *graph_create_body(const graph *outer, int output_count);
 // Shares the arena, symbols and constants.
 graph *graph_clone(const graph *g);
+// Copies the nodes of an If's body to just before it. `results` takes the body's outputs.
+ingot_status graph_copy_branch(node *n, int index, value **results);
 // A NULL name gets a fresh one.
 value *graph_add_value(graph *g, const char *name);
 value *graph_add_constant(graph *g, const char *name, constant *c);

@@ -93,7 +93,20 @@ static bool fold_known_shape(node *n, patch *p) {
   return true;
 }
 
+// The reader settles the conditions that it can; others are known only after folding.
+static bool take_branch(node *n, patch *p) {
+  double holds;
+  if (!value_scalar(n->in[0], &holds)) return false;
+  const node *before = n->prev;
+  value **results = ARENA_NEW(n->graph->arena, value *, n->out_count);
+  patch_fail(p, results ? graph_copy_branch(n, holds == 0, results) : fail_out_of_memory());
+  if (n->prev != before) p->first_new = before ? before->next : n->graph->first;
+  for (int i = 0; results && i < n->out_count; i++) patch_replace(p, n->out[i], results[i]);
+  return true;
+}
+
 const rule folding_rules[] = {
+    RULE(&op_if, take_branch, "Ifs replaced by the branch that they take"),
     RULE(NULL, fold_constants, "constant nodes folded"),
     RULE(NULL, fold_data_dependent, "constant nodes of data-dependent size folded"),
     RULE(NULL, fold_known_shape, "shape computations resolved"),

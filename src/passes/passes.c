@@ -1,18 +1,19 @@
 #include "passes/passes.h"
 
 ingot_status pass_simplify(graph *g, rule_tally **tallies) {
-  PASS(rewrite(g,
-               (rule_lists){folding_rules, reindexing_rules, recognition_rules, weight_rules, NULL},
-               tallies));
+  rule_lists rules_used = {folding_rules, reindexing_rules, recognition_rules, weight_rules, NULL};
+  PASS(rewrite(g, rules_used, tallies));
+  bool has_bodies = false;
   FOR_EACH_NODE (n, g) {
     for (int i = 0; i < n->body_count; i++) {
       PASS(pass_embed_constants(n, i));
       TRY(pass_simplify(n->bodies[i], tallies), NODE_FORMAT, NODE_ARGS(n));
       pass_drop_unread_captures(n, i);
+      has_bodies = true;
     }
   }
-  graph_prune_all(g);
-  return INGOT_OK;
+  // More may now be known of the bodies' results.
+  return has_bodies ? rewrite(g, rules_used, tallies) : INGOT_OK;
 }
 
 ingot_status pass_fuse(graph *g, rule_tally **tallies) {

@@ -32,6 +32,16 @@ value *emit_split_item(patch *p, const node *split, int64_t place) {
   return parts[place];
 }
 
+// PyTorch writes unbind() with a `split` of 1, and counts on ONNX Runtime's obeying keepdims=0.
+static ingot_status split_import(node *n, int opset, patch *p) {
+  const value *sizes = node_input(n, 1);
+  double size;
+  if (rank_of(sizes) == 0 && dtype_in(dtype_of(sizes), INDEX_TYPES) && value_scalar(sizes, &size) &&
+      size == 1)
+    patch_set_input(p, 1, NULL);
+  return INGOT_OK;
+}
+
 static ingot_status split_infer(const node *n, const fact *in, tensor_type *out) {
   const fact *sizes = OPTIONAL_INPUT(n, in, 1);
   if (in->type.rank != UNKNOWN_RANK) PASS(check_axis(attr_int(n, "axis", 0), &in->type));
@@ -85,9 +95,11 @@ const op op_split_to_sequence = {
     .since = 11,
     .min_inputs = 1,
     .max_inputs = 2,
+    .notes = "`keepdims` also counts when `split` is the constant 1, as in ONNX Runtime.",
     .attributes = "axis:i keepdims:i",
     .types = ALL_TYPES,
     .traits = OP_KEEPS_TYPES | OP_TAKES_ANY_RANK,
+    .import = split_import,
     .result_dtype = result_is_sequence,
     .infer = split_infer,
     .evaluate = split_evaluate,

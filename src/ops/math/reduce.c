@@ -43,7 +43,7 @@ static double real_identity(reduction kind) {
 
 static double finish_real(reduction kind, double total, int64_t count) {
   switch (kind) {
-    case MEAN: return total / (double)count;
+    case MEAN: return count ? total / (double)count : 0;
     case L2: return sqrt(total);
     case LOG_SUM: return log(total);
     default: return total;
@@ -163,7 +163,9 @@ static bool reduce_mixes_axis(const node *n, int axis) {
 #define EXTREME "NaN is passed on."
 
 const op op_reduce_sum = {"ReduceSum", .since = 1, REDUCES(SUM, WIDE_NUMBER_TYPES)};
-const op op_reduce_mean = {"ReduceMean", .since = 1, REDUCES(MEAN, WIDE_NUMBER_TYPES)};
+const op op_reduce_mean = {
+    "ReduceMean", .since = 1, REDUCES(MEAN, WIDE_NUMBER_TYPES),
+    .notes = "The mean of nothing, which ONNX leaves undefined, is 0, as in ONNX Runtime."};
 const op op_reduce_l2 = {"ReduceL2", .since = 1, REDUCES(L2, WIDE_NUMBER_TYPES), .notes = INEXACT};
 const op op_reduce_prod = {"ReduceProd", .since = 1, REDUCES(PRODUCT, WIDE_NUMBER_TYPES)};
 const op op_reduce_max = {"ReduceMax", .since = 1, REDUCES(MAX, ORDERED_TYPES), .notes = EXTREME};
