@@ -24,6 +24,12 @@ static inline fact fact_of_tensor(const tensor *t) { return (fact){type_of_tenso
 double fact_real(const fact *f, int64_t index);
 // The one element of an integer tensor, or an unknown length if its contents are not known.
 dim length_of_scalar(const node *n, const fact *f);
+// The facts of an input, or NULL if it is absent.
+static inline const fact *input_fact(const node *n, int index) {
+  return node_input(n, index) ? &n->in[index]->fact : NULL;
+}
+// Whether a few nodes compute the value from constants alone, whether or not they were folded.
+bool comes_from_constants(const value *v);
 
 // ---- Axes
 
@@ -39,6 +45,8 @@ int axis_attribute(const node *n, int64_t otherwise, int rank);
 ingot_status check_axis(int64_t axis, const tensor_type *type);
 // For `mixes_axis`: whether `axis` of the first input is, or may be, the one that `named` names.
 bool names_axis(const node *n, int64_t named, int axis);
+bool mixes_every_axis(const node *n, int axis);
+bool mixes_all_but_batch(const node *n, int axis);
 ingot_status check_result_rank(int64_t rank);
 
 // ---- Lists of integers
@@ -63,8 +71,27 @@ int_list list_counting(int count);
 // Makes each element of a known list an axis counted from the front, and refuses repeats.
 ingot_status list_to_axes(int_list *list, int rank, axis_set *set);
 
+// ---- Attributes
+
+// Refuses an integer attribute outside 1 to 2^24. With `otherwise` 0 it must be there.
+ingot_status count_attribute(const node *n, const char *name, int64_t otherwise, int64_t *count);
+// The place of a string attribute's value among `names`, which end with NULL; the first is the
+// default. -1 if it is none of them.
+int choice_attribute(const node *n, const char *name, const char *const *names);
+ingot_status check_choice(const node *n, const char *name, const char *const *names);
+
 // ---- Shapes
 
+typedef struct {
+  const dim *at;
+  int count;
+} dim_list;
+
+#define DIMS(...) ((dim_list){(dim[]){__VA_ARGS__}, COUNT_OF(((dim[]){__VA_ARGS__}))})
+
+// These pass an absent input, and one whose rank is unknown.
+ingot_status check_rank(const fact *f, int rank, const char *what);
+ingot_status check_shape(const fact *f, dim_list wanted, const char *what);
 // Refuses a tensor that is present and has other than one element.
 ingot_status check_scalar(const fact *f, const char *what);
 ingot_status check_dtype(const fact *f, dtype_set allowed, const char *what);
@@ -79,6 +106,10 @@ ingot_status infer_same_shape(const node *n, const fact *in, tensor_type *out);
 ingot_status check_before_replacing(const node *n);
 // The same, and its inputs' types are checked too.
 ingot_status check_before_expanding(const node *n);
+// For an `import` that replaces its node, and so would leave any further outputs unmade.
+ingot_status check_output_count(const node *n);
+// That, check_before_replacing(), and that the first input holds floats.
+ingot_status check_float_inputs(const node *n);
 // Removes an attribute that went in opset `gone`, and refuses it in a file of that opset or later.
 void drop_old_attribute(patch *p, const char *name, int opset, int gone);
 // An `import` hook that drops "consumed_inputs", a hint about memory from before opset 6.

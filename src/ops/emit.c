@@ -52,3 +52,30 @@ value *emit_reshape_like(patch *p, value *x, value *like) {
   return patch_node(p, &op_reshape, VALUES(x, EMIT(p, shape, like)),
                     ATTRS(INT_ATTR("allowzero", 1)));
 }
+
+void pin_rank(patch *p, int input, int rank) {
+  value *x = node_input(p->anchor, input);
+  if (x) patch_set_input(p, input, emit_with_rank(p, x, rank));
+}
+
+value *emit_widened(patch *p, value *x) {
+  bool is_narrow = dtype_of(x) == INGOT_FLOAT16 || dtype_of(x) == INGOT_BFLOAT16;
+  return is_narrow ? emit_cast(p, x, INGOT_FLOAT32) : x;
+}
+
+void replace_output(patch *p, int output, value *y, const value *like) {
+  value *old = node_output(p->anchor, output);
+  if (old) patch_replace(p, old, emit_cast(p, y, dtype_of(like)));
+}
+
+value *emit_axes(patch *p, int from, int to) {
+  int64_t axes[MAX_RANK];
+  for (int axis = from; axis < to; axis++) axes[axis - from] = axis;
+  return patch_ints(p, axes, to > from ? to - from : 0);
+}
+
+value *emit_per_channel(patch *p, value *values, value *x) {
+  static const int64_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+  value *trailing = patch_ints(p, ones, (int)max_i64(rank_of(x) - 2, 0));
+  return EMIT(p, reshape, values, emit_concat(p, VALUES(emit_lengths(p, x, 1, 2), trailing), 0));
+}

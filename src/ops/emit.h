@@ -22,6 +22,8 @@ ingot_status require_rank(const value *v);
 
 // `x`, with its rank stated if the model does not settle it, so that fast kernels can take it.
 value *emit_with_rank(patch *p, value *x, int rank);
+// For an `import`: states the rank of an input, if it is there and the model does not settle it.
+void pin_rank(patch *p, int input, int rank);
 
 // A scalar of the type of `like`, and one of int64.
 value *emit_number(patch *p, const value *like, double x);
@@ -39,3 +41,11 @@ value *emit_lengths(patch *p, value *x, int64_t from, int64_t to);
 value *emit_length(patch *p, value *x, int64_t axis);
 // `x` with the shape of `like`.
 value *emit_reshape_like(patch *p, value *x, value *like);
+// `x` as float32 if it has 16 bits, whose range is too small for sums of squares.
+value *emit_widened(patch *p, value *x);
+// Replaces an output of the anchor, if it is there, with `y` in the type of `like`.
+void replace_output(patch *p, int output, value *y, const value *like);
+// The axes [from, to) as a list. There are at most MAX_RANK.
+value *emit_axes(patch *p, int from, int to);
+// `values` reshaped to lie along axis 1 of `x`, whose rank is known. That checks their number too.
+value *emit_per_channel(patch *p, value *values, value *x);

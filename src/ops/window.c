@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 typedef enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER, UNKNOWN_PADDING } padding_rule;
 

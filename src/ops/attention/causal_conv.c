@@ -1,5 +1,6 @@
 // CausalConvWithState: a depthwise convolution that carries its last inputs from run to run.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 enum { WEIGHTS = 1, BIAS, PAST };
 

@@ -1,7 +1,8 @@
 // ONNX Runtime's products with transpositions before them, or an activation after.
 #include <string.h>
 
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 #include "ops/window.h"
 
 static ingot_status turn_operand(const node *n, patch *p, int index, value **turned) {

@@ -1,5 +1,6 @@
 // GELU and Swish with a bias before them, or a factor after.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 static value *emit_gelu(patch *p, value *x, const char *approximation) {
   return patch_node(p, &op_gelu, VALUES(x), ATTRS(STRING_ATTR("approximate", approximation)));

@@ -1,6 +1,6 @@
 // GroupedMatMul: each row times the matrices of the experts that it picks.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 enum { WEIGHTS = 1, PICKS, BIAS };
 

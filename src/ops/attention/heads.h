@@ -2,7 +2,8 @@
 // [batch, heads, length, depth]. Lengths are int64 scalars.
 #pragma once
 
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 // [batch, length, heads * depth] to heads, and back.
 value *emit_split_heads(patch *p, value *x, int64_t heads);

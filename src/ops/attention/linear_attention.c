@@ -1,6 +1,6 @@
 // LinearAttention: each head keeps a matrix that tokens write to and read from, one after another.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };
 enum { PRESENT = 1, STATES };

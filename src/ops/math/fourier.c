@@ -3,7 +3,6 @@
 #include "ops/elements.h"
 #include "ops/emit.h"
 #include "ops/math/fft.h"
-#include "ops/network/layer.h"
 
 #define IN_FLOAT64 "Any length takes O(n log n), in `float64`."
 

@@ -1,5 +1,6 @@
 // The classification losses, as gathers and sums.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 #include "ops/tensor/indices.h"
 
 enum { SCORES, TARGET, WEIGHT };

@@ -1,6 +1,7 @@
 // Batch normalisation. Its training mode and its old spatial=0 are spelled out.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
 
 enum { SCALE = 1, BIAS, MEAN, VARIANCE };
 

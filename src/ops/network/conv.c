@@ -1,5 +1,6 @@
 // Convolution over one to three spatial axes.
-#include "ops/network/layer.h"
+#include "ops/network/conv.h"
+#include "ops/arguments.h"
 #include "ops/ops.h"
 #include "ops/window.h"
 

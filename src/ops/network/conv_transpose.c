@@ -1,5 +1,5 @@
 // Transposed convolution over one to three spatial axes.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
 #include "ops/ops.h"
 #include "ops/window.h"
 

@@ -1,5 +1,7 @@
 // Convolution whose taps are moved, and weighted, anew at each place.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/network/conv.h"
+#include "ops/ops.h"
 #include "ops/sampling.h"
 #include "ops/window.h"
 

@@ -1,6 +1,8 @@
 // GridSample, and AffineGrid, which makes its grids. A grid lists the last axis's coordinate first.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
+#include "ops/network/sampling.h"
 #include "ops/sampling.h"
 
 static const char *const filters[] = {"linear", "nearest", "cubic", NULL};

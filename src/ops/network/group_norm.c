@@ -1,5 +1,6 @@
 // Instance and group normalisation, as LayerNormalization over each group's elements.
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 // `x` as [batch, groups, elements].
 static value *in_groups(patch *p, value *x, int64_t groups) {

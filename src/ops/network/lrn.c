@@ -1,6 +1,6 @@
 // Local response normalisation, over neighbouring channels.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 static ingot_status lrn_infer(const node *n, const fact *in, tensor_type *out) {
   int64_t size;

@@ -1,6 +1,6 @@
 // NonMaxSuppression. Overlaps are computed in float32, since that decides which boxes stay.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 enum { BOXES, SCORES, MAX_PICKS, IOU_THRESHOLD, SCORE_THRESHOLD, BLOCK = 16 };
 

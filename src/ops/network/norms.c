@@ -1,7 +1,8 @@
 // Operators that take a norm or divide by one, written in terms of reductions.
 #include "ops/network/norms.h"
 
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 
 value *emit_rms_norm(patch *p, value *x, value *scale, int axis, double epsilon, value **inverse) {
   x = emit_widened(p, x);

@@ -1,6 +1,7 @@
 // Pooling over a sliding window. The global kinds are reductions.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
 #include "ops/window.h"
 
 // The taps of one window that fall inside the input: `count` places from `first`, along each axis.

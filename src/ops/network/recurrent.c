@@ -1,6 +1,7 @@
 // RNN, GRU and LSTM: their forms, checks and shapes. The kernel is in cells.c.
+#include "ops/arguments.h"
+#include "ops/emit.h"
 #include "ops/network/cells.h"
-#include "ops/network/layer.h"
 
 static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
 enum { FORWARD, REVERSE, BOTH };

@@ -1,6 +1,8 @@
 // Pooling over regions of interest.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
+#include "ops/network/sampling.h"
 #include "ops/roi_align.h"
 #include "ops/window.h"
 

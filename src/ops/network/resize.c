@@ -2,7 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/network/layer.h"
+#include "ops/arguments.h"
+#include "ops/emit.h"
 #include "ops/network/resampling.h"
 
 #define MAPPING "coordinate_transformation_mode"

@@ -1,6 +1,6 @@
 // Operators that put the elements of windows back into a picture: MaxUnpool and Col2Im.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 #include "ops/window.h"
 
 enum { INDICES = 1, OUTPUT_SHAPE };

@@ -1,7 +1,6 @@
 // DepthToSpace and SpaceToDepth, as a transposition between two reshapes.
 #include "ops/arguments.h"
 #include "ops/emit.h"
-#include "ops/network/layer.h"
 #include "ops/view.h"
 
 enum { MAX_BLOCK = 1 << 24 };

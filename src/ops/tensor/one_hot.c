@@ -1,6 +1,7 @@
 // OneHot and EyeLike: one value everywhere, and another at chosen places.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
 
 enum { INDICES, DEPTH, OFF_AND_ON };
 

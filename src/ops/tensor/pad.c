@@ -4,7 +4,7 @@
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
+#include "ops/emit.h"
 #include "ops/ops.h"
 
 enum { PADS = 1, AXES = PAD_FILLER + 1, PAD_INPUTS };

@@ -1,6 +1,6 @@
 // ReverseSequence: the start of each sample, backwards.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 static ingot_status reverse_infer(const node *n, const fact *in, tensor_type *out) {
   int64_t time = attr_int(n, "time_axis", 0), batch = attr_int(n, "batch_axis", 1);

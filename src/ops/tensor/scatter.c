@@ -2,7 +2,6 @@
 #include "ops/arguments.h"
 #include "ops/elements.h"
 #include "ops/emit.h"
-#include "ops/network/layer.h"
 #include "ops/tensor/indices.h"
 
 enum { DATA, INDICES, UPDATES };

@@ -1,6 +1,6 @@
 // Unique: a tensor's distinct elements, or its distinct slices along an axis.
+#include "ops/arguments.h"
 #include "ops/elements.h"
-#include "ops/network/layer.h"
 
 enum { DISTINCT, FIRST_PLACES, INVERSE, COUNTS };
 

@@ -301,8 +301,6 @@ static ingot_status dynamic_infer(const node *n, const fact *in, tensor_type *ou
   return in->type.rank == UNKNOWN_RANK ? INGOT_OK : infer_same_shape(n, in, out);
 }
 
-static bool dynamic_mixes_axis(const node *n, int axis) { return true; }
-
 const op op_dynamic_quantize_linear = {
     "DynamicQuantizeLinear",
     .since = 11,
@@ -315,5 +313,5 @@ const op op_dynamic_quantize_linear = {
     .result_dtype = dynamic_dtype,
     .infer = dynamic_infer,
     .reference = dynamic_reference,
-    .mixes_axis = dynamic_mixes_axis,
+    .mixes_axis = mixes_every_axis,
 };
