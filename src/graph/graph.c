@@ -21,7 +21,9 @@ graph *graph_create(arena *a, int output_count) {
 
 graph *graph_create_body(const graph *outer, int output_count) {
   graph *g = create(outer->arena, outer->symbols, outer->fresh_names, output_count);
-  for (int i = 0; g && i < output_count; i++) g->output_names[i] = "result";
+  if (!g) return NULL;
+  g->is_body = true;
+  for (int i = 0; i < output_count; i++) g->output_names[i] = "result";
   return g;
 }
 
@@ -237,6 +239,7 @@ graph *graph_clone(const graph *g) {
   if (!clone) return NULL;
   clone->output_names = g->output_names;
   clone->input_count = clone->input_capacity = g->input_count;
+  clone->is_body = g->is_body;
   clone->capture_count = g->capture_count;
   clone->inputs = ARENA_NEW(g->arena, value *, g->input_count);
   value **clones = calloc((size_t)g->value_count + 1, sizeof(value *));
@@ -251,6 +254,23 @@ graph *graph_clone(const graph *g) {
   }
   free(clones);
   return ok ? clone : NULL;
+}
+
+ingot_status graph_copy_branch(node *n, int index, value **results) {
+  const graph *body = n->bodies[index];
+  value **clones = calloc((size_t)body->value_count + 1, sizeof(value *));
+  bool ok = clones != NULL;
+  for (int i = 0; ok && i < body->input_count; i++)
+    clones[body->inputs[i]->id] = n->in[node_first_capture(n, index) + i];
+  for (const node *inner = body->first; ok && inner != body->sink; inner = inner->next) {
+    node *copy = graph_add_node(n->graph, n, inner->op, inner->in_count, inner->out_count);
+    ok = copy && clone_links(copy, inner, clones);
+  }
+  for (int i = 0; ok && i < body->sink->in_count; i++)
+    ok = (results[i] = clone_value(n->graph, clones, body->sink->in[i])) != NULL;
+  free(clones);
+  NEED_MEMORY(ok);
+  return INGOT_OK;
 }
 
 static const node *first_misplaced(const graph *g, bool *defined) {
