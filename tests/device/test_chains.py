@@ -187,7 +187,7 @@ def test_constants_are_arguments():
     def compilations(factor):
         g = Graph()
         y = g.Elu(g.Mul(g.input(int(factor)), factor), alpha=factor)
-        return check_on_device(g, y)["device"]["compiled_kernels"]
+        return check_on_device(g, y)["compiled_kernels"]
 
     compilations(2.0)
     assert compilations(3.0) == 0
@@ -215,7 +215,7 @@ def test_division_by_zero_fails_one_run(reduces):
     y = g.Neg(g.Div(g.input(4), g.input(4)))
     y = g.ReduceSum(y) if reduces else y
     engine = load(g.model(y), device=DEVICE, fallback=0)
-    with pytest.raises(IngotError, match="divided by zero"):
+    with pytest.raises(IngotError, match="by zero"):
         engine.run({"x0": np.int32([1, 2, 3, 4]), "x1": np.int32([1, 1, 0, 1])})
     assert engine.run({"x0": np.int32([2] * 4), "x1": np.int32([2] * 4)})[y].sum() == -4
 

@@ -20,7 +20,6 @@ _Static_assert(CHAIN_OPERANDS + 1 <= SPACE_OPERANDS, "the operands must fit a sp
 
 enum {
   RESULT = CHAIN_OPERANDS,  // Its place among a space's operands.
-  WARP = 32,                // So many neighbouring threads should read neighbouring elements.
   PLACES_PER_THREAD = 8,
   BUSY_GROUPS = 512,  // About as many as fill a large device.
   LONG_SHARE = 64,    // A thread with fewer places is done sooner than a second launch.
@@ -54,14 +53,12 @@ static bool chain_may_fault(const node *n) {
 static ingot_status chain_compile(layer *l) {
   chain spare;
   const chain *c = chain_of(l->node, &spare);
-  buffer code = {0}, body = {0};
+  buffer code = {0};
   chain_source(&code, l, c);
-  buffer_printf(&body, "%s%s%s", gpu_text_formulas, gpu_text_chain,
-                c->reduces ? gpu_text_reduce : gpu_text_elementwise);
-  code.failed |= body.failed;
-  ingot_status status = compile_over_space(l, &code, gpu_text_chain_arguments, buffer_text(&body));
-  buffer_free(&body);
-  return status;
+  const char *body = c->reduces ? gpu_text_reduce : gpu_text_elementwise;
+  return compile_over_space(
+      l, &code,
+      (const char *[]){gpu_text_chain_arguments, gpu_text_formulas, gpu_text_chain, body, NULL});
 }
 
 static void chain_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
@@ -114,13 +111,10 @@ static ingot_status bind_operands(step *s, arena *memory, const chain *c, tensor
 
 static void append_axes(bound_chain *b, const space *added) {
   chain_arguments *a = &b->arguments;
-  for (int axis = 0; axis < added->rank; axis++, a->rank++) {
-    a->axes[a->rank] = divisor_of(added->shape[axis]);
-    b->all.shape[a->rank] = added->shape[axis];
-    memcpy(a->strides[a->rank], added->strides[axis], sizeof a->strides[0]);
-    memcpy(b->all.strides[a->rank], added->strides[axis], sizeof a->strides[0]);
+  for (space_append(&b->all, added); a->rank < b->all.rank; a->rank++) {
+    a->axes[a->rank] = divisor_of(b->all.shape[a->rank]);
+    memcpy(a->strides[a->rank], b->all.strides[a->rank], sizeof a->strides[0]);
   }
-  b->all.rank = a->rank;
 }
 
 // The launch for `width` places at a time. The operands follow `first` others.
@@ -193,12 +187,6 @@ static void find_identity(const op *o, ingot_dtype dtype, int words[2]) {
   tensor element = tensor_dense(dtype, 0, NULL, &(int64_t){0});
   tensor_set(&element, 0, identity);
   scalar_words(&element, words);
-}
-
-static int shift_to_reach(int64_t count, int64_t limit) {
-  int shift = 0;
-  while ((int64_t)1 << shift < min_i64(count, limit)) shift++;
-  return shift;
 }
 
 static int64_t group_count(const chain_arguments *a) {

@@ -1,35 +1,12 @@
 // Copies between any strides, and Tile, which is one that reads its input again and again.
 #include <stdlib.h>
-#include <string.h>
 
 #include "backends/gpu/generator/move.h"
 #include "ops/ops.h"
 
-GPU_TEXT(move_arguments);
 GPU_TEXT(copy);
 
-enum { WIDEST_UNIT = 16, SHORTEST_TILED_AXIS = 8 };
-
-bool moves_plain_elements(const node *n) { return !dtype_is_pointer(n->in[0]->fact.type.dtype); }
-
-int move_run_length(const space *s, const tensor *to, const tensor *from) {
-  if (to->dtype != from->dtype) return 1;
-  int limit = WIDEST_UNIT / (int)ingot_dtype_size(to->dtype);
-  return space_run_length(s, MOVE_FROM, from, space_run_length(s, MOVE_TO, to, limit));
-}
-
-move_arguments move_arguments_of(const space *s, const tensor *to, const tensor *from, int run) {
-  move_arguments a = {(int)(space_count(s) / run), s->rank, run * (int)ingot_dtype_size(to->dtype),
-                      run * (int)ingot_dtype_size(from->dtype)};
-  for (int axis = 0; axis < s->rank; axis++) {
-    const int *strides = s->strides[axis];
-    int unit = axis ? run : 1;
-    a.axes[axis] =
-        (move_axis){divisor_of(axis ? s->shape[axis] : s->shape[0] / run), strides[MOVE_TO] / unit,
-                    strides[MOVE_FROM] / unit, strides[MOVE_INDEX]};
-  }
-  return a;
-}
+enum { SHORTEST_TILED_AXIS = 8 };
 
 // Goes by tiles if the source is closer together along another axis than the one that is written.
 static void tile_if_transposing(move_arguments *a) {
@@ -53,9 +30,7 @@ static void tile_if_transposing(move_arguments *a) {
   }
 }
 
-static ingot_status copy_compile(layer *l) {
-  return compile_over_space(l, &(buffer){0}, gpu_text_move_arguments, gpu_text_copy);
-}
+static ingot_status copy_compile(layer *l) { return compile_move(l, "", gpu_text_copy); }
 
 static ingot_status copy_bind(step *s, arena *memory) {
   tensor operands[] = {*s->out, tensor_broadcast(s->in, s->out)};
@@ -79,11 +54,6 @@ const kernel gpu_copy_kernel = {"copy", .compile = copy_compile, .bind = copy_bi
 
 static bool tile_accepts(const node *n) { return n->op == &op_tile && moves_plain_elements(n); }
 
-static void tile_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                         layout *out_layouts) {
-  in_layouts[0] = out_layouts[0] = layout_like(in);
-}
-
 static ingot_status tile_bind(step *s, arena *memory) {
   const tensor *x = s->in, *y = s->out;
   layout order = layout_like(y);
@@ -101,6 +71,6 @@ static ingot_status tile_bind(step *s, arena *memory) {
 const kernel gpu_tile_kernel = {"tile",
                                 tile_accepts,
                                 .compile = copy_compile,
-                                .layouts = tile_layouts,
+                                .layouts = layouts_like_input,
                                 .bind = tile_bind,
                                 .run = copy_run};

@@ -21,11 +21,9 @@ static void mark_known_values(const graph *g, uint8_t *marks) {
   }
 }
 
-// A shape may come from a whole network's result, so the search ends where tensors get large.
+// A shape may come from a whole network's result, so the search ends at a matrix of floats.
 static bool may_be_shape_arithmetic(const value *v) {
-  tensor estimate = {0};
-  if (v->fact.type.rank != UNKNOWN_RANK) estimate = type_tensor(&v->fact.type, NULL);
-  return tensor_count(&estimate) <= MAX_TRACKED;
+  return v->fact.type.rank <= 1 || !dtype_in(v->fact.type.dtype, FLOAT_TYPES);
 }
 
 static void mark_shape_arithmetic(const graph *g, uint8_t *marks) {

@@ -1,4 +1,4 @@
-// For the kernels that copy and gather. Strides count units of to_size and from_size bytes.
+// For the kernels that move elements. Strides count units of to_size and from_size bytes.
 enum { MOVE_TILE = 32 };
 
 typedef struct {
@@ -12,8 +12,4 @@ typedef struct {
 
   // In a copy that transposes, the first two axes count tiles, and these are their true lengths.
   int is_tiled, written_length, read_length;
-
-  // A gather reads `depth` indices, index_step apart, for axes of these lengths and strides.
-  int step, depth, index_size, index_step;
-  int indexed_lengths[8], indexed_strides[8];
 } move_arguments;

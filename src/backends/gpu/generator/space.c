@@ -1,5 +1,7 @@
 #include "backends/gpu/generator/space.h"
 
+#include <string.h>
+
 #include "graph/walk.h"
 
 GPU_TEXT(space_arguments);
@@ -31,6 +33,13 @@ space space_over(const tensor *tensors, int count, const tensor *lead, uint32_t 
   return s;
 }
 
+void space_append(space *s, const space *outer) {
+  for (int axis = 0; axis < outer->rank; axis++, s->rank++) {
+    s->shape[s->rank] = outer->shape[axis];
+    memcpy(s->strides[s->rank], outer->strides[axis], sizeof s->strides[0]);
+  }
+}
+
 int64_t space_count(const space *s) {
   int64_t count = 1;
   for (int axis = 0; axis < s->rank; axis++) count = mul_saturating(count, s->shape[axis]);
@@ -48,16 +57,22 @@ int space_run_length(const space *s, int operand, const tensor *t, int limit) {
 // Granlund and Montgomery's method, which is exact for any dividend below 2^31.
 divisor divisor_of(int64_t length) {
   uint64_t by = (uint64_t)max_i64(length, 1);
-  int shift = 0;
-  while ((uint64_t)1 << shift < by) shift++;
+  int shift = shift_to_reach(length, INT32_MAX);
   uint64_t multiplier = ((((uint64_t)1 << shift) - by) << 32) / by + 1;
   return (divisor){(int)length, (int)(uint32_t)multiplier, shift};
 }
 
-ingot_status compile_over_space(layer *l, buffer *code, const char *arguments, const char *body) {
+int shift_to_reach(int64_t count, int64_t limit) {
+  int shift = 0;
+  while ((int64_t)1 << shift < min_i64(count, limit)) shift++;
+  return shift;
+}
+
+ingot_status compile_over_space(layer *l, buffer *code, const char *const *texts) {
   source_define(code, "THREADS", GROUP_THREADS);
   source_define(code, "FAULT_INDEX", FAULT_INDEX);
   source_define(code, "FAULT_DIVISION", FAULT_DIVISION);
-  buffer_printf(code, "%s%s%s%s", gpu_text_space_arguments, gpu_text_elements, arguments, body);
+  buffer_printf(code, "%s%s", gpu_text_space_arguments, gpu_text_elements);
+  for (; *texts; texts++) buffer_printf(code, "%s", *texts);
   return gpu_compile(l, code);
 }

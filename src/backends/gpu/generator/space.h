@@ -4,6 +4,8 @@
 #include "backends/gpu/generator/space_arguments.h"
 #include "backends/gpu/gpu.h"
 
+// So many neighbouring threads should read neighbouring elements.
+enum { WARP = 32 };
 enum { SPACE_AXES = 2 * MAX_RANK, SPACE_OPERANDS = 13 };
 
 // Axes run from the innermost out, and none has length 1. Start with {operands}.
@@ -17,11 +19,15 @@ typedef struct {
 void space_add_axis(space *s, int64_t length, const int64_t *strides);
 // The chosen axes of tensors of one shape, in the order in which they lie in `lead`.
 space space_over(const tensor *tensors, int count, const tensor *lead, uint32_t chosen_axes);
+// Adds the axes of `outer` as they are.
+void space_append(space *s, const space *outer);
 int64_t space_count(const space *s);
 // The largest power of 2, up to `limit`, such that the operand lies in aligned and contiguous runs
 // of so many elements along the innermost axis.
 int space_run_length(const space *s, int operand, const tensor *t, int limit);
 
 divisor divisor_of(int64_t length);
-// Puts together `divisor`, elements.gpu and these two texts.
-ingot_status compile_over_space(layer *l, buffer *code, const char *arguments, const char *body);
+// The exponent of the first power of 2 that reaches the smaller of the two.
+int shift_to_reach(int64_t count, int64_t limit);
+// Compiles `code`, elements.gpu and these texts, which end with NULL.
+ingot_status compile_over_space(layer *l, buffer *code, const char *const *texts);
