@@ -56,7 +56,7 @@ def convert(
 
     Raises:
         ConversionError: No exporter could export the model, or the results differ, either on the
-            example or at other lengths of the variable axes.
+            example or on inputs of other lengths or values that are made from it.
     """
     require_pytorch()
     from ._torch_convert import convert_model

@@ -11,9 +11,11 @@ from ._engine import Engine
 from ._errors import UnsupportedError
 from ._log import logger
 from ._torch_attention import unfuse_attention
+from ._torch_model import Guarded, same_values, write_count
 
 # One graph serves every instance of a class, and each has its own weights.
 _MAX_ENGINES = 64
+_SAMPLES = 256
 
 
 class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
@@ -28,18 +30,28 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
         raise UnsupportedError('backend="ingot" is for inference; train with another back end')
 
 
+def _contents(tensor: torch.Tensor) -> int:
+    """A digest of a buffer. A parameter is sampled, as reading all costs as much as a run."""
+    flat = tensor.detach().reshape(-1)
+    if isinstance(tensor, torch.nn.Parameter):
+        flat = flat[:: len(flat) // _SAMPLES | 1]
+    dense = flat.to("cpu", copy=True, memory_format=torch.contiguous_format)
+    return hash(dense.view(torch.uint8).numpy().tobytes())
+
+
 def _state(value: Any) -> object:
     """Changes whenever a constant does."""
     if not isinstance(value, torch.Tensor):
         return type(value), value
-    return id(value), value.data_ptr(), None if value.is_inference() else value._version
+    writes = write_count(value)
+    return id(value), value.data_ptr(), _contents(value) if writes is None else writes
 
 
 def _is_weight(node: Any, example: Any) -> bool:
     return isinstance(example, torch.nn.Parameter) or "_buffers_" in str(node.target)
 
 
-class _Frozen(torch.nn.Module):  # type: ignore[misc]
+class _Frozen(Guarded):
     """The graph as a function of its true inputs, returning only tensors."""
 
     def __init__(self, compiled: "_CompiledGraph", args: Sequence[Any]) -> None:
@@ -98,10 +110,15 @@ class _CompiledGraph:
 
     def _must_stay_in_pytorch(self, args: Sequence[Any]) -> str | None:
         copies = [arg.clone() if isinstance(arg, torch.Tensor) else arg for arg in args]
-        self._kinds = [type(result) for result in self.graph(*copies)]
         pairs = [(a, b) for a, b in zip(args, copies, strict=True) if isinstance(a, torch.Tensor)]
-        if not all(torch.allclose(a, b, 0, 0, equal_nan=True) for a, b in pairs):
+        writes, generator = [write_count(b) for _, b in pairs], torch.get_rng_state()
+        self._kinds = [type(result) for result in self.graph(*copies)]
+        # This call's write may happen to change no value, and batch norm's is not counted.
+        was_written = writes != [write_count(b) for _, b in pairs]
+        if was_written or not all(same_values(a, b) for a, b in pairs):
             return "it changes its arguments in place; is the model in eval mode?"
+        if not torch.equal(generator, torch.get_rng_state()):
+            return "it draws random numbers; is the model in eval mode?"
         if not self.inputs or all(kind is type(None) for kind in self._kinds):
             return "it has no input or no output"
         return None

@@ -1,10 +1,11 @@
 """Writing a PyTorch model as ONNX, with either of PyTorch's exporters."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
@@ -23,6 +24,14 @@ class VariableAxes:
 
     names: list[dict[int, str | None]]
     required: bool  # If not, an axis that the model fixes stays fixed.
+
+
+@dataclass
+class Doubts:
+    """What the exporters assumed of the example, and an ONNX file does not record."""
+
+    lengths: set[int] = field(default_factory=set)  # Just outside a variable axis's known range.
+    fixed_at: list[str] = field(default_factory=list)  # Where a trace read a tensor into Python.
 
 
 def _named_axes(axes: Any, name: str, tensor: torch.Tensor) -> dict[int, str | None]:
@@ -101,22 +110,25 @@ def resized(tensor: torch.Tensor, lengths: Mapping[int, int]) -> torch.Tensor:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet() -> Iterator[list[warnings.WarningMessage]]:
     """The exporters warn of much that does not matter here, as the result is checked."""
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    names = "torch.onnx", "torch.fx.experimental.symbolic_shapes", "onnxscript", "onnx_ir"
+    loggers = [logging.getLogger(name) for name in names]
     levels = [each.level for each in loggers]
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True) as caught, torch.no_grad():
+        warnings.simplefilter("always")
         try:
             for each in loggers:
                 each.setLevel(logging.ERROR)
-            yield
+            yield caught
         finally:
             for each, level in zip(loggers, levels, strict=True):
                 each.setLevel(level)
 
 
-def export_program(model: FlatModel, axes: VariableAxes, outputs: list[str], path: str) -> None:
+def export_program(
+    model: FlatModel, axes: VariableAxes, outputs: list[str], path: str, doubts: Doubts
+) -> None:
     """Through torch.export, which follows lengths symbolically."""
     hint = torch.export.Dim.DYNAMIC if axes.required else torch.export.Dim.AUTO
     shapes = tuple(dict.fromkeys(names, hint) or None for names in axes.names)
@@ -126,20 +138,28 @@ def export_program(model: FlatModel, axes: VariableAxes, outputs: list[str], pat
         for tensor, names in zip(model.example, axes.names, strict=True)
     )
     with _quiet():
-        program = torch.export.export(model.module, example, dynamic_shapes=(shapes,), strict=False)
+        with redirect_stderr(io.StringIO()):  # A failure prints the graph so far.
+            program = torch.export.export(
+                model.module, example, dynamic_shapes=(shapes,), strict=False
+            )
+        for known in program.range_constraints.values():
+            edges = known.lower - 1, known.upper + 1
+            doubts.lengths |= {int(edge) for edge in edges if edge.is_Integer}
         names: dict[str, Any] = {"input_names": model.input_names, "output_names": outputs}
         torch.onnx.export(program, (), path, dynamo=True, verbose=False, **names)
     _declare_inputs(model, axes, path)
 
 
-def export_trace(model: FlatModel, axes: VariableAxes, outputs: list[str], path: str) -> None:
+def export_trace(
+    model: FlatModel, axes: VariableAxes, outputs: list[str], path: str, doubts: Doubts
+) -> None:
     """Through TorchScript, which records one run of Python code."""
     dynamic_axes = {
         name: {axis: label or f"{name}_{axis}" for axis, label in names.items()}
         for name, names in zip(model.input_names, axes.names, strict=True)
     }
     example = tuple(tensor.clone() for tensor in model.example)
-    with _quiet():
+    with _quiet() as caught:
         module = model.module
         if model.is_script:
             # A TorchScript module can be called only from a trace that knows it as a submodule.
@@ -154,6 +174,8 @@ def export_trace(model: FlatModel, axes: VariableAxes, outputs: list[str], path:
             output_names=outputs,
             dynamic_axes=dynamic_axes,
         )
+    places = (f"{w.filename}:{w.lineno}" for w in caught if "Converting a tensor" in str(w.message))
+    doubts.fixed_at = list(dict.fromkeys(places))
     _declare_inputs(model, axes, path)
 
 

@@ -1,6 +1,7 @@
 """A PyTorch model and its example, seen as a function from named tensors to named tensors."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -108,8 +109,40 @@ def _program_axes(program: Any) -> list[list[int]]:
     ]
 
 
+def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(((a == b) | (a != a) & (b != b)).all())
+
+
+def write_count(tensor: torch.Tensor) -> int | None:
+    """PyTorch keeps none for a tensor that was made in inference mode."""
+    return None if tensor.is_inference() else int(tensor._version)
+
+
+class _SavedBuffer:
+    def __init__(self, module: Any, name: str, tensor: torch.Tensor) -> None:
+        path, _, self._key = name.rpartition(".")
+        self._owner = functools.reduce(getattr, filter(None, path.split(".")), module)
+        self._tensor, self._values, self._writes = tensor, tensor.clone(), write_count(tensor)
+
+    def has_changed(self) -> bool:
+        now = getattr(self._owner, self._key, None)
+        if now is None or now.shape != self._values.shape:  # A table that grew to fit the input.
+            return False
+        return write_count(self._tensor) != self._writes or not same_values(now, self._values)
+
+    def restore(self) -> None:
+        if self.has_changed() and self._tensor.shape == self._values.shape:
+            with torch.inference_mode():
+                self._tensor.copy_(self._values)
+            setattr(self._owner, self._key, self._tensor)
+
+
+class Guarded(torch.nn.Module):  # type: ignore[misc]
+    """A graph from torch.compile(), which itself sees to branches and to changes of state."""
+
+
 class FlatModel:
-    """Within `with`, the model is in eval mode.
+    """Within `with`, the model is in eval mode. Afterwards its modes and buffers are as before.
 
     Attributes:
         module: Takes the input tensors in order, and returns a tuple of the output tensors.
@@ -150,6 +183,7 @@ class FlatModel:
         self.example = tuple(torch.as_tensor(tensor).detach() for tensor in inputs.values())
         self.module = _Flat(model, tuple(args), dict(kwargs))
         self.is_script = isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction)
+        self.is_guarded = isinstance(model, Guarded)
         self._given_output_names = output_names
 
     @staticmethod
@@ -160,6 +194,13 @@ class FlatModel:
 
     def __enter__(self) -> "FlatModel":
         self._modes = [(m, m.training) for m in self.module.modules() if hasattr(m, "training")]
+        self._buffers = {
+            name.removeprefix("model."): _SavedBuffer(self.module, name, tensor)
+            for name, tensor in (() if self.is_guarded else self.module.named_buffers())
+            if type(tensor) is torch.Tensor
+            and tensor.layout == torch.strided
+            and not tensor.is_meta
+        }
         # Neither exporter has the fused operators of nn.Transformer's fast path.
         self._fast_path = torch.backends.mha.get_fastpath_enabled()
         torch.backends.mha.set_fastpath_enabled(False)
@@ -169,11 +210,16 @@ class FlatModel:
 
     def __exit__(self, *exception: object) -> None:
         torch.backends.mha.set_fastpath_enabled(self._fast_path)
+        for buffer in self._buffers.values():
+            buffer.restore()
         for module, training in self._modes:  # Parents come first, and set their children too.
             if module.training != training:
                 with suppress(NotImplementedError):
                     module.train(training)
                 module.training = training
+
+    def changed_buffers(self) -> list[str]:
+        return [name for name, buffer in self._buffers.items() if buffer.has_changed()]
 
     def evaluate(self, inputs: Tensors) -> dict[str, torch.Tensor]:
         """PyTorch's own outputs, by name."""
