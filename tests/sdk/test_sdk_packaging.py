@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import numpy as np
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.installs
 CLEAN = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
 # What is tested is the packaging, and compiling without optimisation takes a fraction of the time.
 CLEAN["SKBUILD_CMAKE_BUILD_TYPE"] = "None"
+CLEAN.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
 
 
 def run(*command, status=0, environment=CLEAN, **options):
@@ -44,9 +46,29 @@ def checkout(tmp_path_factory):
     return folder
 
 
-def build(checkout, kind):
-    run(sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "-o", kind, cwd=checkout)
-    return next((checkout / kind).iterdir())
+def build(source, kind, folder, **variables):
+    command = sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "-o", folder / kind
+    run(*command, cwd=source, environment=CLEAN | variables)
+    return next((folder / kind).iterdir())
+
+
+@pytest.fixture(scope="module")
+def sdist(checkout, tmp_path_factory):
+    """Unpacked, as pip does first. Its builds then have the same paths, and can share objects."""
+    folder = tmp_path_factory.mktemp("sdist")
+    with tarfile.open(build(checkout, "sdist", folder)) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder / "source")
+    return next((folder / "source").iterdir())
+
+
+@pytest.fixture
+def shared_objects(sdist):
+    """Variables for a build that is configured afresh, but compiles only what that changes."""
+    folder = sdist.parents[1] / "objects"
+    (folder / "CMakeCache.txt").unlink(missing_ok=True)
+    shutil.rmtree(folder / "CMakeFiles", ignore_errors=True)
+    return {"SKBUILD_BUILD_DIR": str(folder)}
 
 
 def install(folder, requirement, **variables):
@@ -80,8 +102,8 @@ def check_package_and_command(programs, folder):
     return model
 
 
-def test_wheel(checkout, tmp_path):
-    wheel = build(checkout, "wheel")
+def test_wheel(sdist, shared_objects, tmp_path):
+    wheel = build(sdist, "wheel", tmp_path, **shared_objects)
     assert re.fullmatch(r"ingot_runtime-[\d.]+-cp310-abi3-\w+\.whl", wheel.name)
     with zipfile.ZipFile(wheel) as contents:
         names = contents.namelist()
@@ -102,16 +124,16 @@ def test_wheel(checkout, tmp_path):
     )
 
 
-def test_sdist(checkout, tmp_path):
-    check_package_and_command(install(tmp_path, build(checkout, "sdist"))[0], tmp_path)
+def test_sdist(sdist, shared_objects, tmp_path):
+    check_package_and_command(install(tmp_path, sdist, **shared_objects)[0], tmp_path)
 
 
 def test_git(checkout, tmp_path):
     check_package_and_command(install(tmp_path, f"git+file://{checkout}")[0], tmp_path)
 
 
-def test_without_the_programs_libraries(checkout, tmp_path):
-    programs, log = install(tmp_path, checkout, PKG_CONFIG_LIBDIR=str(tmp_path))
+def test_without_the_programs_libraries(sdist, shared_objects, tmp_path):
+    programs, log = install(tmp_path, sdist, PKG_CONFIG_LIBDIR=str(tmp_path), **shared_objects)
     assert "The ingot program is off" in log and "JPEG photos are off" in log
     check_package(programs, tmp_path)
     assert "json-c" in run(programs / "python", "-m", "ingot", "--version", status=1)
