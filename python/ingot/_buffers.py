@@ -1,12 +1,13 @@
 """The caller's own buffers for a run's outputs: the `out` argument."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._errors import InputError, InputNameError, InputShapeError, InputTypeError
-from ._tensors import Array, TensorInfo, typed_view
+from ._tensors import Array, TensorInfo, is_torch_tensor, typed_view
 
 
 def _by_name(out: Any, outputs: Sequence[TensorInfo]) -> Mapping[str, Any]:
@@ -26,6 +27,15 @@ def _by_name(out: Any, outputs: Sequence[TensorInfo]) -> Mapping[str, Any]:
     return dict(zip(names, listed, strict=True))
 
 
+def _overlaps_itself(view: Array) -> bool:
+    extent = view.itemsize
+    for stride, length in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
+        if length > 1 and stride < extent:
+            return view.size > 0
+        extent += stride * (length - 1)
+    return False
+
+
 def _writable_view(buffer: Any, info: TensorInfo) -> Array:
     subject = f"the buffer in `out` for {info.name!r}"
     if info.is_sequence or info.is_optional:
@@ -35,6 +45,8 @@ def _writable_view(buffer: Any, info: TensorInfo) -> Array:
     view = typed_view(buffer, info, subject)
     if not view.flags.writeable:
         raise InputError(f"{subject} is read-only; give one that can be written")
+    if not view.flags.c_contiguous and _overlaps_itself(view):
+        raise InputError(f"{subject} has elements that share memory, as after expand(); copy it")
     return view
 
 
@@ -76,4 +88,6 @@ class OutputBuffers:
                 )
         for _, view, result in copies:
             view[...] = result
+        for tensor in filter(is_torch_tensor, self._given):  # Else autograd would miss the write.
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
         return tuple(r if g is None else g for g, r in zip(self._given, results, strict=True))

@@ -280,7 +280,9 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         """Worker processes that are spawned, not forked, get the engine by pickle."""
         with self._saved() as (path, options), open(path, "rb") as file:
-            return _load_source, (Source(file), options)
+            # An engine file has neither the name nor the inputs that have default values.
+            kept = "_name", "_options", "_source", "overridable_inputs"
+            return _load_source, (Source(file), options), {key: vars(self)[key] for key in kept}
 
     def __repr__(self) -> str:
         ends = f"({self._listing()}) -> ({'; '.join(map(str, self.outputs))})"

@@ -56,6 +56,11 @@ def _from_array(array: Array, bgr: bool) -> Array:
 def _from_pillow(picture: Any) -> Array:
     from PIL import ImageOps
 
+    if picture.mode in ("F", "I"):  # Their range is unknown, and Pillow would clip it.
+        raise InputTypeError(
+            f"a picture of mode {picture.mode!r} has 32-bit values; scale them from 0 to 255, and "
+            "give a uint8 array"
+        )
     try:
         upright = ImageOps.exif_transpose(picture)
         if upright.mode.startswith("I;16"):  # Pillow would clip these to white.

@@ -151,7 +151,8 @@ def _python_numbers(array: Array, dtype: np.dtype[Any], subject: str) -> Array:
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
-    if not is_float and converted.astype(object).tolist() != array.tolist():
+        overflows = is_float and (np.isfinite(array) & ~np.isfinite(converted)).any()
+    if overflows or (not is_float and converted.astype(object).tolist() != array.tolist()):
         raise InputTypeError(f"{subject} has numbers that do not fit in {dtype.name}")
     return converted
 

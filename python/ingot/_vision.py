@@ -1,5 +1,6 @@
 """Pictures in, labelled classes or boxes out."""
 
+import inspect
 import itertools
 import json
 import os
@@ -18,7 +19,7 @@ from ._tensors import Array
 Labels = Path | Iterable[str] | Mapping[int, str]
 _Self = TypeVar("_Self", bound="_PictureModel")
 
-_LOAD_OPTIONS = ("device", "precision", "threads", "shapes", "tune", "optimize", "fallback")
+_LOAD_OPTIONS = tuple(inspect.signature(load).parameters)[1:]
 
 
 class _HasPixels(Protocol):
@@ -128,12 +129,13 @@ class _PictureModel:
         settings = [_setting_text(*option) for option in options.items() if option[1] is not None]
         labels_path = None
         if isinstance(labels, str | os.PathLike):
-            labels_path = existing_path(labels)
+            labels_path = os.path.abspath(existing_path(labels))
         elif labels is not None:
             settings.append(("labels", _labels_text(labels)))
         self._owns_engine = not isinstance(model, Engine)
         self.engine: Engine = model if isinstance(model, Engine) else load(model, **loading)
-        self._vision = _native.vision(self.engine._native, tuple(settings), labels_path)
+        self._given = tuple(settings), labels_path
+        self._vision = _native.vision(self.engine._native, *self._given)
         self._description, detects, self._batch, in_force = self._vision.settings()
         self.settings: dict[str, str] = {
             key.replace("-", "_"): value for key, value in in_force if value is not None
@@ -181,6 +183,14 @@ class _PictureModel:
         """Closes the engine, unless it was given already loaded."""
         if self._owns_engine:
             self.engine.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Worker processes that are spawned, not forked, get it by pickle."""
+        return vars(self) | {"_vision": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._vision = _native.vision(self.engine._native, *self._given)
 
     def __enter__(self: _Self) -> _Self:
         return self

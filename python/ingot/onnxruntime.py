@@ -10,6 +10,7 @@ Settings that only steer ONNX Runtime's insides are accepted, and have no effect
 
 import enum
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,9 +33,11 @@ __all__ = [
     "SessionOptions",
     "__version__",
     "disable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]
 
 _CPU = "CPUExecutionProvider"
@@ -60,7 +63,7 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """`intra_op_num_threads` and `optimized_model_filepath` take effect."""
 
@@ -73,7 +76,9 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
     use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -85,12 +90,19 @@ class SessionOptions:
     def get_session_config_entry(self, key: str) -> str:
         return self._entries[key]
 
+    def add_free_dimension_override_by_name(self, name: str, length: int) -> None:
+        """The axis stays variable: Ingot plans for each shape as it comes."""
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, kw_only=True)
 class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    only_execute_path_to_fetches: bool = False
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """It has no effect."""
 
 
 @dataclass(frozen=True)
@@ -113,11 +125,15 @@ class ModelMetadata:
     graph_description: str = ""
 
 
-def _node_arg(info: TensorInfo) -> NodeArg:
+def _node_arg(info: TensorInfo, axis_names: Sequence[str] = ()) -> NodeArg:
     kind = f"tensor({_TYPE_NAMES.get(info.dtype_name, info.dtype_name.replace('_', ''))})"
     kind = f"seq({kind})" if info.is_sequence else kind
     kind = f"optional({kind})" if info.is_optional else kind
-    return NodeArg(info.name, kind, list(info.shape or ()))
+    shape = list(info.shape or ())
+    for axis, name in enumerate(axis_names if len(axis_names) == len(shape) else ()):
+        if name and not isinstance(shape[axis], int):
+            shape[axis] = name
+    return NodeArg(info.name, kind, shape)
 
 
 def _wanted_devices(
@@ -156,9 +172,16 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         self._options = SessionOptions() if sess_options is None else sess_options
-        source = Source(path_or_bytes)
-        self.engine = self._load(source, _wanted_devices(providers, provider_options))
-        self._header = read_header(source.given)
+        if not hasattr(self._options, "intra_op_num_threads"):
+            raise ArgumentError(
+                f"`sess_options` must be a SessionOptions, not {type(sess_options).__name__}; give "
+                "providers as providers=[...]"
+            )
+        self._source = Source(path_or_bytes)
+        self._devices = _wanted_devices(providers, provider_options)
+        self.engine = self._load(self._source, self._devices)
+        self._header = read_header(self._source.given)
+        self._output_axes = dict(enumerate(self._header.pop("output_axes", ())))
         self._output_names = [info.name for info in self.engine.outputs]
         if self._options.optimized_model_filepath:
             self.engine.export(self._options.optimized_model_filepath)
@@ -194,7 +217,10 @@ class InferenceSession:
         return [_node_arg(info) for info in self.engine.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(info) for info in self.engine.outputs]
+        return [
+            _node_arg(info, self._output_axes.get(i, ()))
+            for i, info in enumerate(self.engine.outputs)
+        ]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         names = self.engine.overridable_inputs
@@ -207,11 +233,33 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return list(self._providers)
 
+    def set_providers(
+        self,
+        providers: Sequence[_Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Loads the model again, unless the devices are the same."""
+        devices = _wanted_devices(providers, provider_options)
+        if [*devices.items()] != [*self._devices.items()]:
+            again = self._source.again()
+            source = Source(os.fsdecode(again)) if isinstance(again, bytes) else self._source
+            self.engine, self._devices = self._load(source, devices), devices
+
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried again on another provider."""
+
+    def enable_fallback(self) -> None:
+        """It has no effect."""
+
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {} for name in self._providers}
 
     def get_session_options(self) -> SessionOptions:
         return self._options
+
+
+def get_all_providers() -> list[str]:
+    return list(_DEVICES)
 
 
 def get_available_providers() -> list[str]:
@@ -225,6 +273,10 @@ def get_device() -> str:
 def set_default_logger_severity(level: int) -> None:
     """From 0 (verbose) to 4 (fatal). It sets the level of the logger named "ingot"."""
     logger.setLevel(logging.DEBUG + 10 * level)
+
+
+def set_default_logger_verbosity(level: int) -> None:
+    """It has no effect."""
 
 
 def disable_telemetry_events() -> None:

@@ -58,8 +58,13 @@ PyObject *array_like(const ingot_tensor *tensor) {
   PyArray_Descr *dtype = numpy_dtype(ingot_tensor_dtype(tensor));
   if (!dtype) return NULL;
   Py_INCREF((PyObject *)dtype);
-  return PyArray_NewFromDescr(&PyArray_Type, dtype, ingot_tensor_rank(tensor),
-                              ingot_tensor_shape(tensor), NULL, NULL, 0, NULL);
+  PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, ingot_tensor_rank(tensor),
+                                         ingot_tensor_shape(tensor), NULL, NULL, 0, NULL);
+  if (array || !PyErr_ExceptionMatches(PyExc_MemoryError)) return array;
+  PyErr_Clear();
+  return raise_error("OutOfMemoryError",
+                     "there is no memory for an output of %zu bytes; give smaller inputs",
+                     ingot_tensor_bytes(tensor));
 }
 
 static PyObject *copy_tensor(const ingot_tensor *tensor) {

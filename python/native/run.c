@@ -123,6 +123,8 @@ static bool set_outputs(run *r, PyObject *buffers) {
 }
 
 static bool execute(run *r) {
+  // The library forgets a cancel() that came while the run was being planned.
+  if (r->lent->cancelled) return raise_error("CancelledError", "the run was cancelled");
   ingot_status status;
   WITHOUT_GIL(status = ingot_context_run(r->lent->context));
   return succeeded_as(status, "InputError");

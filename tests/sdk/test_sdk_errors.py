@@ -16,6 +16,7 @@ from sdk_support import RELU, SUM_AND_DIFFERENCE, parsed, python, rows
 
 X = rows(2)
 READ_ONLY = np.frombuffer(X.tobytes(), np.float32).reshape(2, 4)
+EXPANDED = np.lib.stride_tricks.as_strided(rows(2), strides=(0, 4))
 
 
 class OnADevice:
@@ -54,6 +55,8 @@ class OnADevice:
         (lambda e: e(X, X, out=[X.tolist(), None]), ingot.InputTypeError, "not list"),
         (lambda e: e(X, X, out=[READ_ONLY, None]), ingot.InputError, "read-only"),
         (lambda e: e(X, X, out=[rows(2)] * 2), ingot.InputError, "overlap"),
+        (lambda e: e(X, X, out=[EXPANDED, None]), ingot.InputError, "share memory"),
+        (lambda e: e(X, [[1e300] * 4] * 2), ingot.InputTypeError, "do not fit in float32"),
         (lambda e: e.save("/no/such/folder/e"), ingot.FileError, "/no/such/folder/e"),
         (lambda e: e.save("a\0b"), ingot.ArgumentError, "NUL"),
         (lambda e: e.export(None), ingot.ArgumentError, "not NoneType"),
@@ -116,6 +119,21 @@ def test_bad_values_are_an_input_error():
     with pytest.raises(ingot.InputError, match="Gather"):
         engine(X, [9])
     assert_array_equal(engine(X, [1]), X[1:])
+
+
+def test_an_output_too_large_for_memory(tmp_path):
+    model = parsed("g (float[n, 1] a, float[m] b) => (float[n, m] y) {y = Add(a, b)}")
+    onnx.save(model, tmp_path / "m")
+    script = """
+engine, line = ingot.load(sys.argv[1]), np.zeros(2**23, np.float32)
+try:
+    engine(line[:, None], line)  # As large as the whole address space.
+except ingot.OutOfMemoryError:
+    print(engine([[1]], [2, np.inf]).tolist())
+"""
+    options = os.getenv("ASAN_OPTIONS", "") + ":allocator_may_return_null=1"
+    done = python(script, tmp_path / "m", env=os.environ | {"ASAN_OPTIONS": options})
+    assert done.stdout == "[[3.0, inf]]\n"
 
 
 def test_a_closed_engine(tmp_path):

@@ -24,7 +24,11 @@ def observe(runtime, model):
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.execution_mode = runtime.ExecutionMode.ORT_SEQUENTIAL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_free_dimension_override_by_name("absent", 1)
+    runtime.RunOptions().add_run_config_entry("disable_synchronize_execution_providers", "0")
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session.disable_fallback()
+    session.set_providers(["CPUExecutionProvider"])
     ends = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
     meta = session.get_modelmeta()
     fields = [name for name in dir(onnxruntime.ModelMetadata) if not name.startswith("_")]
@@ -57,6 +61,7 @@ def test_session_answers_as_onnx_runtime_does(tmp_path, from_file):
     "model",
     [
         WITH_DEFAULT,
+        parsed("g (float[b] x) => (float[batch] y, int64[1, k] z) {y = Neg(x) z = NonZero(x)}"),
         parsed("g (double[?, 2] x, string s, bool[1] b) => (string t) {t = Identity(s)}"),
         parsed("g (seq(int64[2]) s, optional(float16) o) => (int64 n) {n = SequenceLength(s)}"),
     ],
@@ -74,6 +79,11 @@ def test_session_passes_over_providers_that_are_absent(caplog, tmp_path):
     session = ingot.onnxruntime.InferenceSession(tmp_path / "engine", providers=providers)
     assert session.get_providers() == ["CPUExecutionProvider"]
     assert "CUDAExecutionProvider" in caplog.text and "CoreMLExecutionProvider" in caplog.text
+    first = session.engine
+    session.set_providers(["CPUExecutionProvider"])
+    assert session.engine is not first
+    with pytest.raises(ingot.ArgumentError, match="providers="):
+        ingot.onnxruntime.InferenceSession(tmp_path / "engine", providers)
     assert session.get_modelmeta().graph_name in ("", "relu")
     assert_array_equal(session.run(None, {"x": rows(1)}), [np.maximum(rows(1), 0)])
 

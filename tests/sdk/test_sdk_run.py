@@ -241,6 +241,7 @@ def test_a_default_value_can_be_overridden(tmp_path, monkeypatch, from_file):
     monkeypatch.chdir("/")
     assert [i.name for i in engine.inputs] == ["x"] and engine.overridable_inputs == ("w",)
     assert engine([1, 1], w=[5, 7]).tolist() == [5, 7]
+    assert pickle.loads(pickle.dumps(engine))([1, 1], w=[5, 7]).tolist() == [5, 7]
     (tmp_path / "model.onnx").unlink()  # So a second load would fail.
     assert engine([1, 1]).tolist() == [2, 3]
     assert engine.run({"w": [0, 1], "x": [4, 4]})["y"].tolist() == [0, 4]

@@ -57,6 +57,20 @@ def test_cancel_ends_an_endless_run():
     assert engine(5, 1.0) == 6
 
 
+def test_cancel_ends_a_run_that_is_still_being_set_up():
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            engine.cancel()
+            return True
+
+    engine = ingot.load(RELU)
+    with pytest.raises(ingot.CancelledError):
+        engine.run({Name("x"): rows(1)})
+    assert engine(rows(1)).shape == (1, 4)
+
+
 def test_closing_while_threads_run(classifier):
     def work(engine, started):
         with pytest.raises(ingot.ClosedError):

@@ -77,6 +77,14 @@ def test_tensors_are_not_copied():
     assert_close(y, x.relu())
 
 
+def test_autograd_sees_a_write_to_out():
+    weight, buffer = torch.ones(2, 4, requires_grad=True), torch.zeros(2, 4)
+    product = (weight * buffer).sum()
+    ingot.load(RELU)(torch.ones(2, 4), out=buffer)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
 def test_bfloat16_tensors(tmp_path):
     x = torch.randn(3).bfloat16()
     assert_close(ingot.load(echo_model(tmp_path, [3], ml_dtypes.bfloat16))(x), x)
@@ -140,7 +148,7 @@ def test_axes_that_vary_only_together():
     assert_close(engine(x), model(x))
 
 
-def test_falls_back_to_a_trace():
+def test_falls_back_to_a_trace(caplog, capfd):
     """torch.export refuses a branch on values. The trace also drops the input that is unused."""
 
     class Branching(nn.Module):
@@ -149,6 +157,47 @@ def test_falls_back_to_a_trace():
 
     x = torch.randn(3)
     assert_close(ingot.convert(Branching(), (x, x))(x, -x), (-x).exp())
+    assert re.search(r"WARNING.*the way that the example went at .*test_sdk_torch.py", caplog.text)
+    assert capfd.readouterr() == ("", "")
+
+
+class BySign(nn.Module):
+    def forward(self, x):
+        return x * 2 if x.sum() > 0 else x * 3
+
+
+def test_a_branch_on_values_is_refused_unless_it_is_kept():
+    x = torch.ones(3)
+    with pytest.raises(ingot.ConversionError, match=r"negated.*torch\.cond"):
+        ingot.convert(BySign(), x)
+    with_cond = Function(lambda x: torch.cond(x.sum() > 0, lambda x: x * 2, lambda x: x * 3, (x,)))
+    for model in with_cond, torchscript_function("script")(BySign()):
+        assert_close(ingot.convert(model, x)(-x), -3 * x)
+
+
+@pytest.mark.parametrize(
+    ("usual", "length"), [(lambda n: n < 20, 20), (lambda n: n > 1, 1), (lambda n: n != 5, 5)]
+)
+def test_a_branch_on_a_variable_length_is_refused(usual, length):
+    model = Function(lambda x: x * 2 if usual(x.shape[0]) else x * 3)
+    with pytest.raises(ingot.ConversionError, match=rf"with x \({length},\)"):
+        ingot.convert(model, torch.ones(6), dynamic=True)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_state_is_warned_of_and_put_back(caplog, in_place):
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self, x):
+            self.calls = self.calls.add_(1) if in_place else self.calls + 1
+            return -x
+
+    model = nn.Sequential(Counting())
+    assert ingot.convert(model, torch.ones(1))(torch.ones(1)) == -1
+    assert "buffer '0.calls'" in caplog.text and model[0].calls == 0
 
 
 def test_a_wrong_result_is_refused():
@@ -270,6 +319,29 @@ def test_compile_follows_the_weights(engines_run):
         first.load_state_dict(second.state_dict())
         assert_close(torch.compile(first, backend="ingot")(x), second(x))
     assert len(engines_run) == 4 and len(set(engines_run)) == 3
+
+
+def test_compile_follows_weights_made_in_inference_mode(engines_run):
+    with torch.inference_mode():
+        model, x = network(), torch.randn(2, 3, 8, 8)
+        compiled = torch.compile(model, backend="ingot")
+        for change in lambda: 0, lambda: 0, model[0].weight.neg_, model[1].running_mean[3].zero_:
+            change()
+            assert_close(compiled(x), model(x))
+    assert len(set(engines_run)) == 3
+
+
+def test_compile_keeps_a_write_that_at_first_changes_nothing(engines_run):
+    compiled, x = torch.compile(lambda x: x.relu_() + 1, backend="ingot"), -torch.ones(3)
+    compiled(torch.ones(3))
+    compiled(x)
+    assert_close(x, torch.zeros(3))
+
+
+def test_compile_leaves_dropout_in_training_mode_to_pytorch(engines_run, caplog):
+    compiled, x = torch.compile(nn.Sequential(nn.Dropout()), backend="ingot"), torch.ones(99)
+    assert not torch.equal(compiled(x), compiled(x))
+    assert "random numbers; is the model in eval mode?" in caplog.text
 
 
 def encoder_layer(**options):

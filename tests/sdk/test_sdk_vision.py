@@ -1,6 +1,7 @@
 """Classifier and Detector, beside the ingot program."""
 
 import io
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -66,6 +67,14 @@ def test_a_fixed_batch_takes_any_number_of_pictures(classifier, tmp_path):
         assert [r.score for r in got] == pytest.approx([r.score for r in wanted], abs=1e-5)
 
 
+def test_takes_loads_options_and_can_be_pickled(classifier, tmp_path):
+    stages, model, picture = [], classifier_model(tmp_path), noise(50, 40)
+    other = ingot.Classifier(model, LABELS, top=6, batch=2, progress=lambda *s: stages.append(s))
+    assert stages and other.engine.describe()["inputs"][0]["prepared_shape"][0] == 2
+    got = pickle.loads(pickle.dumps(other))([picture] * 3)
+    assert [[r.label for r in each] for each in got] == [[r.label for r in classifier(picture)]] * 3
+
+
 def test_the_engine_is_shared_safely(classifier):
     x = np.ones((1, 3, 32, 32), np.float32)
     kept = classifier.engine(x)
@@ -121,6 +130,7 @@ def test_wrong_pictures(classifier, tmp_path, capfd):
         (np.ones((8, 8, 3), np.float32), ingot.InputTypeError, "uint8, not float32"),
         (np.ones((8, 8, 2), np.uint8), ingot.InputShapeError, r"\(8, 8, 2\)"),
         (np.ones((0, 8, 3), np.uint8), ingot.InputShapeError, r"\(0, 8, 3\)"),
+        (Image.new("F", (8, 8), 0.5), ingot.InputTypeError, "mode 'F'"),
         (None, ingot.InputTypeError, "not NoneType"),
     ):
         with pytest.raises(kind, match=message):
