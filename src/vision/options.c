@@ -195,7 +195,7 @@ ingot_status ingot_vision_options_set(ingot_vision_options *options, const char 
     return fail(INGOT_INVALID_ARGUMENT, "ingot_vision_options_set() was given NULL");
   for (vision_key known = 0; known < KEY_COUNT; known++)
     if (strcmp(key, keys[known].name) == 0) return assign(options, known, value, SOURCE_GIVEN);
-  return fail(INGOT_INVALID_ARGUMENT, "there is no photo option '%s'; ingot_vision.h lists them",
+  return fail(INGOT_INVALID_ARGUMENT, "there is no photo option '%s'; docs/photos.md lists them",
               key);
 }
 
