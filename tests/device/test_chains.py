@@ -15,10 +15,8 @@ REALS = np.float32(
 
 
 def launched(report):
-    return [layer["op"] for layer in report["layers"] if layer["kernel"] in GENERATED]
-
-
-GENERATED = ("elementwise", "reduction")
+    generated = ("elementwise", "reduction")
+    return [layer["op"] for layer in report["layers"] if layer["kernel"] in generated]
 
 
 def code_of(dtype):
