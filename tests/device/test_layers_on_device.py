@@ -13,7 +13,8 @@ TACTICS = ["tiled-128x64", "tiled-64x64", "tiled-64x32", "thin-4x32"]
 
 
 def check_layers(g, outputs, expected, tolerance=TIGHT, **options):
-    report = check_on_device(g, *outputs, tolerance=tolerance, **options)
+    # Oclgrind's queues crash when two threads upload weights at once.
+    report = check_on_device(g, *outputs, tolerance=tolerance, threads=1, **options)
     assert set(expected) <= set(kernels(report))
     return report
 
@@ -365,3 +366,18 @@ def test_a_window_too_long_to_count_is_refused():
     y = g.MaxPool(g.input(1, 1, 4), kernel_shape=[1000], dilations=[1 << 24], auto_pad="SAME_UPPER")
     with pytest.raises(IngotError, match="run this model on the CPU"):
         load(g.model(y), device=DEVICE, fallback=0).run(g.feeds())
+
+
+@pytest.mark.oclgrind
+def test_empty_inputs_with_results_that_are_not():
+    g = Graph()
+    outputs = [
+        g.Conv(g.input(1, 0, 3, 3), g.input(2, 0, 2, 2), g.input(2)),
+        g.conv(g.input(1, 4, 0, 3), 4, 2, (2, 2)),
+        g.ConvTranspose(g.input(1, 0, 2), g.input(0, 3, 2), g.input(3)),
+        g.GlobalAveragePool(g.input(1, 2, 0)),
+        g.GlobalMaxPool(g.input(1, 2, 0)),
+        *g.LayerNormalization(g.input(2, 0), g.input(0), outputs=3),
+        attend(g, 1, 2, 3, 0, 4),
+    ]
+    check_layers(g, outputs, ["unpacked-conv", "conv", "global-pool", "layer-norm"])

@@ -35,7 +35,7 @@ static lanes_arguments describe_lanes(const tensor *x, const tensor *y, axis_set
   int64_t side_by_side =
       lanes_adjoin ? min_i64(lanes, lanes > FEW_LANES ? ADJOINING_LANES : ADJOINING_LANES / 4) : 1;
   int bits = 0;
-  while (side_by_side << (bits + 1) <= GROUP_THREADS && ELEMENTS_EACH << bits < count) bits++;
+  while (side_by_side <= GROUP_THREADS >> (bits + 1) && ELEMENTS_EACH << bits < count) bits++;
   return (lanes_arguments){.lanes = (int)lanes,
                            .count = (int)count,
                            .team_bits = bits,

@@ -149,13 +149,14 @@ static ingot_status transposed_compile(layer *l) {
 
 static ingot_status transposed_bind(step *s, arena *memory) {
   const node *n = s->layer.node;
+  int64_t groups = attr_int(n, "group", 1), filters = s->out->shape[1] / groups;
+  int group_channels = (int)(s->in->shape[1] / groups);
   const tensor *weights = has_weights(n) ? &s->in[1] : NULL;
   const tensor *bias = OPTIONAL_INPUT(n, s->in, bias_input(n));
-  int64_t groups = attr_int(n, "group", 1), filters = s->out->shape[1] / groups;
   sliding_arguments a = {.span = filters % 4 ? 1 : 4,
                          .epilogue.has_bias = bias != NULL,
                          .group_filters = divisor_of(filters),
-                         .group_channels = (int)(s->in->shape[1] / groups)};
+                         .group_channels = group_channels};
   window w =
       weights ? transposed_window_of(n, s->in, weights, s->out) : overlap_window(n, s->in, s->out);
   return bind_sliding(
