@@ -6,11 +6,10 @@
 //   STAND_IN_VERSION   The driver's version.
 //   STAND_IN_MEMORY    The bytes of memory that a device claims.
 //   STAND_IN_LARGEST   The bytes above which a buffer fails, as late as it can: at its first use.
-//   STAND_IN_FAIL      NAME:ERROR, to fail the first call of a function that has FAILS below.
+//   STAND_IN_FAIL      NAME:ERROR, to fail one call of a function that has FAILS below.
 #include <CL/cl.h>
 #include <dlfcn.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,13 +20,14 @@
 // A platform's or a device's handle points at its first letter in here.
 static char layout[64];
 
+// How many calls succeed before that one. It is negative afterwards. Tests reach it by ctypes.
+atomic_int stand_in_countdown;
+
 static cl_int planned_error(const char *function) {
-  static atomic_flag has_failed = ATOMIC_FLAG_INIT;
   const char *plan = getenv("STAND_IN_FAIL");
   size_t length = strlen(function);
   if (!plan || strncmp(plan, function, length) != 0 || plan[length] != ':') return CL_SUCCESS;
-  return atomic_flag_test_and_set(&has_failed) ? CL_SUCCESS
-                                               : (cl_int)strtol(plan + length + 1, NULL, 10);
+  return stand_in_countdown-- ? CL_SUCCESS : (cl_int)strtol(plan + length + 1, NULL, 10);
 }
 
 static cl_platform_id real_platform(void) {
@@ -126,6 +126,8 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset,
                             size_t size, const void *from, cl_uint count, const cl_event *after,
                             cl_event *event) {
+  cl_int error;
+  if (FAILS(error)) return error;
   const char *largest = getenv("STAND_IN_LARGEST");
   size_t whole = 0;
   clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof whole, &whole, NULL);
@@ -140,4 +142,12 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
   if (FAILS(error)) return error;
   return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, grid, group, count, after,
                                       event);
+}
+
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset,
+                           size_t size, void *to, cl_uint count, const cl_event *after,
+                           cl_event *event) {
+  cl_int error;
+  if (FAILS(error)) return error;
+  return REAL(clEnqueueReadBuffer)(queue, memory, blocks, offset, size, to, count, after, event);
 }
