@@ -381,3 +381,12 @@ def test_empty_inputs_with_results_that_are_not():
         attend(g, 1, 2, 3, 0, 4),
     ]
     check_layers(g, outputs, ["unpacked-conv", "conv", "global-pool", "layer-norm"])
+
+
+@pytest.mark.parametrize("group", [0, -1, 3])
+def test_a_bad_group_is_refused_when_only_the_run_tells_the_ranks(group):
+    g = Graph()
+    axes = g.input("count", dtype=np.int64)
+    y = g.Conv(g.input(1, 4, 3), g.normal(4, 2, 1), g.Squeeze(g.input(1, 4), axes), group=group)
+    with pytest.raises(IngotError, match="group"):
+        load(g.model(y), device=DEVICE).run(g.feeds(count=1) | {axes: np.int64([0])})

@@ -232,9 +232,12 @@ static ingot_status product_bind(step *s, arena *memory) {
   return bind_launch(s, memory, l);
 }
 
-static bool conv_accepts(const node *n) { return is_conv(n) && has_only_floats(n); }
+// While an input's rank is unknown, nothing has checked the attributes or the weights' shape.
+static bool conv_accepts(const node *n) {
+  return is_conv(n) && has_only_floats(n) && attr_int(n, "group", 1) > 0;
+}
 static bool packed_conv_accepts(const node *n) {
-  return conv_accepts(n) && has_constant_weights(n);
+  return conv_accepts(n) && has_constant_weights(n) && n->out[0]->fact.type.rank != UNKNOWN_RANK;
 }
 
 static bool matmul_accepts(const node *n) {
