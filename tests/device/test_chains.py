@@ -181,6 +181,11 @@ def test_long_and_wide_chains_are_cut_to_fit():
     assert 4 <= len(launched(check_on_device(g, y))) <= 6
 
 
+def test_a_sum_of_more_inputs_than_a_kernel_takes():
+    g = Graph()
+    assert len(launched(check_on_device(g, g.Sum(*(g.input(5) for _ in range(23)))))) == 2
+
+
 def test_constants_are_arguments():
     def compilations(factor):
         g = Graph()

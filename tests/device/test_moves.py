@@ -48,6 +48,7 @@ def test_one_of_each_mover():
         g.Trilu(x),
         g.CumSum(x, 1),
         *g.TopK(g.Slice(x, [0], [2]), [3], outputs=2),
+        threads=1,  # Oclgrind's compiler crashes now and then if two threads call it.
     )
 
 

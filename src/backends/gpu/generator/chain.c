@@ -14,8 +14,6 @@ bool is_chainable(const node *n) {
   if (!reduction_name(n) && !formula_of(n, 1).text) return false;
   for (int i = 0; i < n->in_count; i++)
     if (n->in[i] && !dtype_in(n->in[i]->fact.type.dtype, CHAIN_TYPES)) return false;
-  // A 16-bit scale makes the division one of 16 bits.
-  if (n->op == &op_quantize_linear && n->in[1]->fact.type.dtype != INGOT_FLOAT32) return false;
   return dtype_in(n->out[0]->fact.type.dtype, CHAIN_TYPES);
 }
 

@@ -20,7 +20,7 @@ static bool has_real_exponent(const node *n) { return is_float(n->in[1]->fact.ty
 static bool is_unblocked(const node *n) { return !attr_int(n, "block_size", 0); }
 
 static bool divides_in_float32(const node *n) {
-  return is_unblocked(n) && n->in[1]->fact.type.dtype != INGOT_INT32 &&
+  return is_unblocked(n) && n->in[1]->fact.type.dtype == INGOT_FLOAT32 &&
          dtype_attribute(n, "precision", INGOT_FLOAT32) == INGOT_FLOAT32;
 }
 

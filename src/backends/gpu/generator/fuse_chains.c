@@ -106,7 +106,23 @@ static ingot_status fuse_chains(graph *g, uint8_t *marks, rule_tally **tallies) 
   return graph_verify(g);
 }
 
+// Sum, Min and Max may have more inputs than a kernel can.
+static ingot_status split_long_list(node *n) {
+  patch p = {n};
+  value *so_far = n->in[0];
+  for (int next = 1; next < n->in_count;) {
+    value *part[CHAIN_OPERANDS] = {so_far};
+    int count = 1;
+    while (count < CHAIN_OPERANDS && next < n->in_count) part[count++] = n->in[next++];
+    so_far = patch_node(&p, n->op, (value_list){part, count}, NO_ATTRS);
+  }
+  patch_replace(&p, n->out[0], so_far);
+  return patch_commit(&p);
+}
+
 ingot_status gpu_fuse_chains(graph *g, rule_tally **tallies) {
+  FOR_EACH_NODE (n, g)
+    if (n->op->traits & OP_ELEMENTWISE && n->in_count > CHAIN_OPERANDS) PASS(split_long_list(n));
   uint8_t *marks = calloc((size_t)g->value_count + 1, sizeof *marks);
   ingot_status status = marks ? fuse_chains(g, marks, tallies) : fail_out_of_memory();
   free(marks);
