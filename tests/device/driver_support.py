@@ -61,7 +61,7 @@ def run_small_tests(dumps, **settings):
             sys.executable,
             "-m",
             "pytest",
-            "-qs",
+            "-vs",
             "-m",
             "oclgrind",
             "-p",
@@ -75,7 +75,9 @@ def run_small_tests(dumps, **settings):
         timeout=1200,
         check=False,
     )
-    assert done.returncode == 0, done.stdout[-8000:] + done.stderr[:8000]
+    assert done.returncode == 0, (
+        f"status {done.returncode}\n{done.stdout[-8000:]}{done.stderr[:8000]}"
+    )
     return done.stderr
 
 
