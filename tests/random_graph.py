@@ -11,6 +11,7 @@ from graphs import Graph
 
 LENGTHS = (3, 1, 2, 4, 5, 7, 8, 16, 17, 33)
 MOST_ELEMENTS = 20000
+WIDEST = 300  # Weights and attention scores grow with the square of such a length.
 UNARY = ["Relu", "Sigmoid", "Tanh", "Neg", "Abs", "Gelu", "HardSwish", "LeakyRelu", "Erf", "Elu"]
 UNARY += ["HardSigmoid", "Softplus", "Softsign", "Identity"]
 
@@ -72,12 +73,15 @@ class RandomGraph:
         stride, gap = self.pick(1, 1, 2, 3), self.pick(1, 1, 1, 2)
         pads = [self.pick(k // 2, k // 2, 0, k - 1) for k in kernel * 2]
         padded = [n + pads[i] + pads[i + len(lengths)] for i, n in enumerate(lengths)]
-        result = [max(0, (n - (k - 1) * gap - 1) // stride + 1) for n, k in zip(padded, kernel, strict=True)]
+        result = [
+            max(0, (n - (k - 1) * gap - 1) // stride + 1)
+            for n, k in zip(padded, kernel, strict=True)
+        ]
         every = {"strides": [stride] * len(kernel), "dilations": [gap] * len(kernel)}
         return kernel, every | {"pads": pads}, result
 
     def step_conv(self, g, x, s):
-        if not 3 <= len(s) <= 5:
+        if not 3 <= len(s) <= 5 or s[1] > WIDEST:
             return None
         kernel, attributes, lengths = self.window(s[2:])
         group = self.pick(1, 1, s[1], 2 - s[1] % 2)
@@ -86,10 +90,15 @@ class RandomGraph:
         return y, [s[0], filters, *lengths]
 
     def step_conv_transpose(self, g, x, s):
-        if not 3 <= len(s) <= 5:
+        if not 3 <= len(s) <= 5 or s[1] > WIDEST:
             return None
         rank, group = len(s) - 2, self.pick(1, 1, s[1])
-        k, stride, gap, each = self.pick(2, 3, 4, 1), self.pick(2, 1, 3), self.pick(1, 1, 2), self.pick(1, 3, 20)
+        k, stride, gap, each = (
+            self.pick(2, 3, 4, 1),
+            self.pick(2, 1, 3),
+            self.pick(1, 1, 2),
+            self.pick(1, 3, 20),
+        )
         pad, extra = self.below(k), self.below(stride)
         weights = g.normal(s[1], each, *[k] * rank) / (s[1] // group * k**rank) ** 0.5
         y = g.ConvTranspose(
@@ -100,13 +109,19 @@ class RandomGraph:
             pads=[pad] * rank + [0] * rank,
             output_padding=[extra] * rank,
         )
-        return y, [s[0], each * group, *((n - 1) * stride + (k - 1) * gap + 1 - pad + extra for n in s[2:])]
+        return y, [
+            s[0],
+            each * group,
+            *((n - 1) * stride + (k - 1) * gap + 1 - pad + extra for n in s[2:]),
+        ]
 
     def step_pool(self, g, x, s):
         if not 3 <= len(s) <= 5:
             return None
         if not self.below(4):
-            return g.node(self.pick("GlobalAveragePool", "GlobalMaxPool"), x), s[:2] + [1] * len(s[2:])
+            return g.node(self.pick("GlobalAveragePool", "GlobalMaxPool"), x), s[:2] + [1] * len(
+                s[2:]
+            )
         kernel, attributes, lengths = self.window(s[2:])
         if max(attributes["dilations"]) > 1:
             return None  # A window could hold nothing but padding.
@@ -114,14 +129,14 @@ class RandomGraph:
         return y, s[:2] + lengths
 
     def step_dense(self, g, x, s):
-        columns = self.pick(s[-1], 1, 18, 70)
+        columns = self.pick(min(s[-1], WIDEST), 1, 18, 70)
         if len(s) == 2 and self.pick(True, False):
             weights = g.normal(columns, s[1]) / s[1] ** 0.5
             return g.Gemm(x, weights, g.normal(columns), transB=1, alpha=0.5), [s[0], columns]
         return g.dense(x, s[-1], columns), [*s[:-1], columns]
 
     def step_attention(self, g, x, s):
-        if len(s) < 2:
+        if len(s) < 2 or s[-2] > WIDEST:
             return None
         swapped = [*range(len(s) - 2), len(s) - 1, len(s) - 2]
         keys = g.Transpose(g.Tanh(self.partner(s)[0]), perm=swapped)

@@ -37,8 +37,13 @@ ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 def test_resize_follows_its_coordinate_mode(mapping):
     g = Graph()
     x, scales = g.input(1, 5, 4, 7), [1, 1, 1.75, 0.5]
-    filters = [{"nearest_mode": mode} for mode in ROUNDINGS] + [{"mode": "linear"}, {"mode": "cubic"}]
-    check(g, *(g.Resize(x, "", scales, coordinate_transformation_mode=mapping, **f) for f in filters))
+    filters = [{"nearest_mode": mode} for mode in ROUNDINGS] + [
+        {"mode": "linear"},
+        {"mode": "cubic"},
+    ]
+    check(
+        g, *(g.Resize(x, "", scales, coordinate_transformation_mode=mapping, **f) for f in filters)
+    )
 
 
 @pytest.mark.parametrize(("op", "opset"), [("Upsample", 9), ("Resize", 10)])
@@ -129,7 +134,9 @@ def test_softmax_flattens_only_before_opset_13(op, opset):
 
 
 @pytest.mark.parametrize("optimize", [0, 1])
-@pytest.mark.parametrize("op", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"])
+@pytest.mark.parametrize(
+    "op", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"]
+)
 def test_an_index_counts_from_the_end_or_is_an_error(op, optimize):
     g = Graph()
     x, indices = g.input(3), g.input(*[1, 1][: 1 + op.endswith("ND")], dtype=np.int64)
@@ -171,7 +178,12 @@ def test_ranks_are_exact():
     g = Graph()
     scalar, one, square, row = g.input(), g.input(1), g.input(1, 1), g.input(3)
     outputs = [g.Relu(scalar), g.Add(scalar, one), g.Mul(one, square), g.Mul(scalar, [[1.0]])]
-    outputs += [g.Gather(row, 1), g.Gather(row, [1]), g.MatMul(row, g.normal(3)), g.Add(square, row)]
+    outputs += [
+        g.Gather(row, 1),
+        g.Gather(row, [1]),
+        g.MatMul(row, g.normal(3)),
+        g.Add(square, row),
+    ]
     report = check(g, *outputs)
     shapes = [[], [1], [1, 1], [1, 1], [], [1], [], [1, 3]]
     assert [output["shape"] for output in report["outputs"]] == shapes
@@ -211,7 +223,11 @@ def test_sizes_follow_the_data():
     for count in (4500, 0, 3, 4500):
         scores = np.float32(np.arange(5000) >= 5000 - count)
         results = engine.run({x: scores})
-        assert results[places].tolist() == [results[best].tolist()] == [list(range(5000 - count, 5000))]
+        assert (
+            results[places].tolist()
+            == [results[best].tolist()]
+            == [list(range(5000 - count, 5000))]
+        )
 
 
 def test_suppression_returns_only_the_selected_rows():
@@ -241,7 +257,9 @@ def test_recurrent_state_can_be_carried_between_runs(op, gates, attributes):
     g = Graph()
     x, states = g.input("steps", 2, 3), [g.input(1, 2, 5) for _ in range(1 + (op == "LSTM"))]
     weights = g.normal(1, gates * 5, 3), g.normal(1, gates * 5, 5), g.normal(1, gates * 10)
-    outputs = g.node(op, x, *weights, "", *states, outputs=1 + len(states), hidden_size=5, **attributes)
+    outputs = g.node(
+        op, x, *weights, "", *states, outputs=1 + len(states), hidden_size=5, **attributes
+    )
     stateless = g.node(op, x, *weights, hidden_size=5, **attributes)
     feeds = g.feeds(steps=6) | dict.fromkeys(states, np.zeros((1, 2, 5), np.float32))
     wanted = oracle(g.model(stateless))(feeds)[stateless]
@@ -266,7 +284,9 @@ def test_external_weights_lie_beside_the_model(tmp_path, monkeypatch):
         load("folder/model.onnx")
     model = onnx.load(path, load_external_data=False)
     for tensor in model.graph.initializer:
-        next(entry for entry in tensor.external_data if entry.key == "location").value = "../all.bin"
+        next(
+            entry for entry in tensor.external_data if entry.key == "location"
+        ).value = "../all.bin"
     path.write_bytes(model.SerializeToString())
     with pytest.raises(IngotError, match="outside the model's folder"):
         load(path)

@@ -53,7 +53,7 @@ def normalized_photo(height: int, width: int) -> NDArray[np.float32]:
 
 def tokenizer(name: str) -> Any:
     from tokenizers import Tokenizer
-    from tokenizers.implementations import BertWordPieceTokenizer
+    from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
     if name == "bert_ner":  # Its repository has only the vocabulary.
         return BertWordPieceTokenizer(str(repository_file(name, "vocab.txt")), lowercase=False)

@@ -74,6 +74,8 @@ def run_small_tests(dumps, **settings):
         text=True,
         timeout=1200,
         check=False,
+        # On one CPU an engine loads on one thread. Oclgrind crashes now and then under two.
+        preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
     )
     assert done.returncode == 0, (
         f"status {done.returncode}\n{done.stdout[-8000:]}{done.stderr[:8000]}"
