@@ -31,10 +31,12 @@ static bool is_float32(const value *v) { return v && v->fact.type.dtype == INGOT
 static void group_operands(const program *p, const program_layer *l, member *values) {
   const node *n = l->layer.node;
   const value *first = NULL;
+  // Float16 skips integers above 2,048, which would spoil a count, an index or a shape.
+  bool makes_integers = n->out[0] && dtype_in(n->out[0]->fact.type.dtype, INTEGER_TYPES);
   for (int i = 0; i < n->in_count + n->out_count; i++) {
     const value *v = i < n->in_count ? n->in[i] : n->out[i - n->in_count];
     if (!is_float32(v) || (i < n->in_count && n->op->traits & OP_READS_SHAPE_ONLY)) continue;
-    if (!runs_on_accelerator(l) || !v->producer || p->values[v->id].is_captured ||
+    if (!runs_on_accelerator(l) || !v->producer || p->values[v->id].is_captured || makes_integers ||
         n->op->traits & OP_KEEPS_TYPES)
       leader_of(values, v->id)->must_stay = true;
     if (first && only_moves(l)) unite(values, first, v);

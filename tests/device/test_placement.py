@@ -150,6 +150,13 @@ def test_float16_storage_sums_in_float32():
     check_on_device(g, y, feeds=[{"x0": np.zeros((1, 8192), np.float32)}], precision="fp16")
 
 
+def test_float16_storage_does_not_round_what_becomes_an_integer():
+    g = Graph()
+    count = g.Cast(g.ReduceSum(g.Sign(g.input(1, 3001)), [1], keepdims=0), to=7)
+    y = g.Expand(g.ReduceMax("x0"), count)
+    check_on_device(g, count, y, feeds=[{"x0": np.ones((1, 3001), np.float32)}], precision="fp16")
+
+
 def test_bench_also_times_the_device_without_copies(cli, tmp_path):
     g = Graph()
     (tmp_path / "m.onnx").write_bytes(g.model(small_network(g)))
