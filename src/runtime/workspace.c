@@ -168,7 +168,8 @@ static ingot_status run_segment(workspace *w, const bound_segment *s, int index,
   bool logged = !layer_seconds && log_enabled(INGOT_LOG_DEBUG), timed = layer_seconds || logged;
   for (const step_link *link = s->steps; link; link = link->next) {
     PASS(check_cancelled(state));
-    if (w->arriving && (link->kind == STEP_ON_HOST || link->kind == STEP_DYNAMIC))
+    // An upload reads host memory too, which may be a view of a download.
+    if (w->arriving && link->kind != STEP_LAUNCH && link->kind != STEP_DOWNLOAD)
       PASS(transfer_settle(w, link));
     state->may_have_fault |= link->kind == STEP_LAUNCH && s->may_fault;
     double seconds = 0;
@@ -196,14 +197,40 @@ static ingot_status abandon(workspace *w, ingot_status status) {
   return status;
 }
 
-ingot_status workspace_start(workspace *w, plan *p, double *layer_seconds) {
+// Arenas only grow, and each cached plan keeps its tables. The next run makes those that it needs.
+static void release_budgeted(workspace *w) {
+  memory_budget *budget = &w->program->family->budget;
+  for (int slot = 0; slot < slot_count(w->program); slot++)
+    if (is_budgeted(w->program, slot)) budget_free(budget, &w->blocks[slot]);
+  for (int i = 0; i < w->plans.count; i++)
+    for (int j = 0; j < w->program->segment_count; j++)
+      budget_free(budget, &w->plans.plans[i]->segments[j].device_table);
+  for (int i = 0; i < w->program->body_count; i++) release_budgeted(&w->bodies[i]);
+}
+
+static bool is_out_of_memory(ingot_status status) {
+  return status && ingot_status_code(status) == INGOT_OUT_OF_MEMORY;
+}
+
+static ingot_status try_start(workspace *w, plan *p, double *layer_seconds) {
   run_state *state = w->state;
   arena_free(&state->heap);
   state->next_report = 0;
   team_gather(&state->team, w->program->device->threads);
   ingot_status status = run_segments(w, p, layer_seconds);
   team_release(&state->team);
-  return status ? abandon(w, status) : INGOT_OK;
+  if (status) status = abandon(w, status);
+  if (is_out_of_memory(status)) release_budgeted(w);
+  return status;
+}
+
+ingot_status workspace_start(workspace *w, plan *p, double *layer_seconds) {
+  ingot_status status = try_start(w, p, layer_seconds);
+  if (!is_out_of_memory(status) || !w->program->family->budget.limit || layer_seconds)
+    return status;
+  // What was held for other shapes has now been given back.
+  ingot_status_free(status);
+  return try_start(w, p, NULL);
 }
 
 ingot_status workspace_finish(workspace *w) {

@@ -38,6 +38,21 @@ def test_the_limit_names_the_batch_that_fits(device):
 
 
 @BOTH
+def test_memory_held_for_other_shapes_does_not_fail_a_run(device):
+    g = Graph()
+    # Reading a computed shape begins a second segment, which has an arena of its own.
+    first = g.Softmax(g.Softmax(g.input("n", 1024)))
+    shape = g.Cast(g.Add(g.Mul(g.ReduceMax(first, keepdims=0), 0.0), [-1.0, 1024.0]), to=7)
+    second = g.Softmax(g.Softmax(g.Reshape(g.input("m", 1024), shape)))
+    model = g.model(g.ReduceMax(g.Softmax(second)))
+    engine = load(model, device=device, **{"memory-limit": "1.5M"})
+    with pytest.raises(IngotError, match="out of memory"):
+        engine.run(g.feeds(n=150, m=1000))
+    for feeds in (g.feeds(n=1, m=150), g.feeds(n=150, m=1), g.feeds(n=1, m=150)):
+        assert_close(engine.run(feeds), oracle(model)(feeds))
+
+
+@BOTH
 def test_weights_over_the_limit_are_refused(device):
     g = Graph()
     with pytest.raises(MemoryError, match=r"the weights need 0.5 MiB, and 0.\d MiB is free"):
@@ -59,11 +74,11 @@ def buffer_for(engine, size):
     library().ingot_buffer_free(made)
 
 
-def set_input(engine, buffer, *shape):
+def set_input(engine, buffer, *shape, name=None):
     lengths = (c_int64 * len(shape))(*shape)
     _check(
         library().ingot_context_set_input_buffer(
-            engine._context, None, FLOAT32, len(shape), lengths, buffer
+            engine._context, name, FLOAT32, len(shape), lengths, buffer
         )
     )
 
@@ -93,6 +108,22 @@ def test_one_engines_output_is_anothers_input(device):
             first.execute()
         with pytest.raises(IngotError, match="needs 1024 bytes, but its buffer has 768"):
             first.run(g.feeds(n=4))
+
+
+def test_a_view_of_a_buffer_that_crosses_to_the_host_and_back():
+    g = Graph()
+    x = g.input(1, 2)
+    scales = g.Slice(g.input(4), [1], [3])  # On the host, as it settles a shape.
+    model = g.model(g.Mul(scales, x), g.Resize(x, "", scales))
+    engine, feeds = load(model, device=DEVICE), g.feeds()
+    with buffer_for(engine, 16) as buffer:
+        for factor in (2, 3):
+            given = feeds["x1"] = np.array([0, 1, factor, 0], np.float32)
+            _check(library().ingot_buffer_write(buffer, given.ctypes.data, given.nbytes))
+            engine.set_inputs(feeds)
+            set_input(engine, buffer, 4, name=b"x1")
+            engine.execute()
+            assert_close(engine.outputs(), oracle(model)(feeds))
 
 
 def test_a_buffer_of_another_device_is_refused():
