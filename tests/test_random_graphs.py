@@ -19,12 +19,12 @@ from random_graph import RandomGraph
 EXAMPLES = 200
 
 
-def assert_agree(got, wanted, context):
+def assert_agree(got, wanted, context, tolerance=2e-4):
     """Inputs and weights are near 1, so a smaller result has come from cancelling."""
     assert list(got) == list(wanted)
     for name, array in wanted.items():
         assert got[name].shape == array.shape, f"{name} ({context})"
-        allowed = 2e-4 * max(1, np.abs(array).max())
+        allowed = tolerance * max(1, np.abs(array).max())
         np.testing.assert_allclose(got[name], array, 0, allowed, err_msg=f"{name} ({context})")
 
 
@@ -40,10 +40,10 @@ def check_freed_batch(model, feeds, wanted):
     assert_agree(first, wanted, "batch 2")
 
 
-def check_random_graph(data):
-    maker = RandomGraph(data)
+def grow_models(maker, steps):
+    """Gives a model with fixed shapes, the same with some axes freed, and feeds for both."""
     g = maker.g
-    for _ in range(maker.pick(4, 8, 16, 30)):
+    for _ in range(steps):
         maker.grow()
     read = {name for node in g.nodes for name in node.input}
     outputs = [name for name, _ in maker.values if name not in read or maker.below(8) == 7]
@@ -52,8 +52,13 @@ def check_random_graph(data):
     fixed, feeds = g.model(*outputs), g.feeds()
     for name, (shape, dtype) in g.inputs.items():
         g.inputs[name] = [maker.pick(n, n, f"{name}_{a}") for a, n in enumerate(shape)], dtype
-    note("\n".join([str(g.inputs), *map(printer.to_text, g.nodes), str(outputs)]))
-    model = g.model(*outputs)
+    return fixed, g.model(*outputs), feeds
+
+
+def check_random_graph(data):
+    maker = RandomGraph(data)
+    fixed, model, feeds = grow_models(maker, maker.pick(4, 8, 16, 30))
+    note("\n".join([str(maker.g.inputs), *map(printer.to_text, maker.g.nodes)]))
 
     plain = load(model, optimize=0).run(feeds)
     engine = load(model, maker.pick(*instruction_sets()), threads=maker.pick(1, 2, 3))
