@@ -76,7 +76,8 @@ sanitize: test-build ## run the tests under ASan and UBSan
 	ctest --test-dir build-sanitize --output-on-failure
 	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
-	  .venv-test/bin/pytest -m "not soak and not models and not installs"
+	  .venv-test/bin/pytest -m "not soak and not models and not installs" \
+	  --ignore tests/device/test_nvrtc.py
 
 lint: test-build .venv-lint/ready ## check formatting, clang-tidy, ruff and mypy
 	@scripts/install-packages.sh clang-format clang-tidy git
