@@ -24,7 +24,7 @@ class Setup:
     form: str  # "onnx", or a form that the engine prepares from it: see FORMS.
     model: Path  # The ONNX file.
     threads: int
-    isa: str | None = None  # A cap on Ingot's instruction set.
+    isa: str | None = None  # A cap on the instruction set: see ISA_CAPS.
     new_tokens: int = 0  # If set, a run generates so many tokens from the inputs, its prompt.
 
     @property
@@ -36,7 +36,9 @@ class Setup:
         """What the engine loads."""
         if self.form == "onnx":
             return self.model
-        name = f"{self.model.stem}.{self.threads}-threads{'.' + self.isa if self.isa else ''}"
+        name = self.model.stem
+        if self.form not in QUANTIZED_FORMS:  # Those are the same for any threads and processor.
+            name += f".{self.threads}-threads{'.' + self.isa if self.isa else ''}"
         return self.model.parent / "prepared" / f"{name}.{FORMS[self.engine][self.form]}"
 
 
@@ -54,6 +56,11 @@ FORMS = {
     OPENVINO: {"ir": "xml", "cache": "cache", "nncf": "nncf.xml", "nncf-mixed": "nncf.xml"},
 }
 QUANTIZED_FORMS = ("static", "dynamic", "nncf", "nncf-mixed")
+# The environment that holds an engine to an instruction set. ONNX Runtime has no such switch.
+ISA_CAPS = {
+    INGOT: {isa: {"INGOT_CPU_ISA": isa} for isa in ("avx2", "portable")},
+    OPENVINO: {"avx2": {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}},
+}
 
 
 @dataclass(frozen=True)
@@ -152,8 +159,7 @@ class OnnxRuntime:
         if setup.form in QUANTIZED_FORMS:
             import quantizers
 
-            if not setup.path.exists():
-                quantizers.with_onnx_runtime(setup.model, setup.path, setup.form == "dynamic")
+            quantizers.with_onnx_runtime(setup.model, setup.path, setup.form == "dynamic")
             return
         options = self.options(setup)
         options.optimized_model_filepath = str(setup.path)
@@ -216,8 +222,7 @@ class OpenVinoRuntime:
         elif setup.form in QUANTIZED_FORMS:
             import quantizers
 
-            if not setup.path.exists():
-                quantizers.with_nncf(setup.model, setup.path)
+            quantizers.with_nncf(setup.model, setup.path)
         else:
             model = self.core.read_model(setup.model)
             self.ov.save_model(model, setup.path, compress_to_fp16=False)
@@ -235,6 +240,10 @@ class OpenVinoRuntime:
                 "threads": compiled.get_property("INFERENCE_NUM_THREADS"),
                 "precision": compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name(),
                 "loaded_from_cache": compiled.get_property("LOADED_FROM_CACHE"),
+                "kernels": [
+                    layer.get_rt_info()["primitiveType"].astype(str)
+                    for layer in compiled.get_runtime_model().get_ordered_ops()
+                ],
             },
         )
 

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from catalog import MODELS_DIR, add_models_option, inputs_path
+from catalog import (
+    FAMILIES,
+    MODELS,
+    MODELS_DIR,
+    add_models_option,
+    export_stem,
+    inputs_path,
+    positive,
+)
 from files import atomic_path
 from networks import zoo
 
@@ -21,7 +29,7 @@ LEAST_SENSITIVITY = 0.02
 
 
 def check_depends_on_input(network: zoo.Network, inputs: dict[str, torch.Tensor]) -> None:
-    first = network.module(*inputs.values())
+    first = network.module(*(batch[:1] for batch in inputs.values()))
     second = network.module(*network.sample(1).values())
     sensitivity = float((first - second).abs().max() / first.abs().max())
     if not sensitivity >= LEAST_SENSITIVITY:
@@ -45,8 +53,8 @@ def exporter_options(
     }
 
 
-def export(network: zoo.Network, path: Path, exporter: str, dynamic: bool) -> None:
-    inputs = network.sample(1)
+def export(network: zoo.Network, path: Path, exporter: str, dynamic: bool, batch: int = 1) -> None:
+    inputs = network.sample(batch)
     with torch.no_grad():
         check_depends_on_input(network, inputs)
     arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in inputs.items()}
@@ -69,7 +77,15 @@ def export(network: zoo.Network, path: Path, exporter: str, dynamic: bool) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=MODELS_DIR)
-    add_models_option(parser)
+    add_models_option(parser, [*MODELS, *FAMILIES])
+    parser.set_defaults(models=",".join(MODELS))
+    parser.add_argument(
+        "--batch",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="take N samples at once; above 1, write NAME-batchN.onnx",
+    )
     parser.add_argument(
         "--exporter",
         choices=["dynamo", "legacy"],
@@ -86,11 +102,14 @@ def main() -> None:
     warnings.simplefilter("ignore")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     for name in options.models:
-        stem = f"{name}.{options.exporter}" if options.dynamic else name
+        stem = export_stem(name, options.batch)
+        if options.dynamic:
+            stem += f".{options.exporter}"
         path = options.folder / f"{stem}.onnx"
         if not (path.exists() and inputs_path(path).exists()):
             print(f"Exporting {path}", flush=True)
-            export(zoo.build(name, options.dynamic), path, options.exporter, options.dynamic)
+            network = zoo.build(name, options.dynamic)
+            export(network, path, options.exporter, options.dynamic, options.batch)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from catalog import inputs_path
+from files import atomic_path
 from libingot import BUILD_DIR
 
 SAMPLE_COUNT = 16
@@ -50,15 +51,15 @@ def with_onnx_runtime(model: Path, target: Path, dynamic: bool) -> None:
             return self.left.pop() if self.left else None
 
     kinds = quantization.QuantType
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, atomic_path(target) as scratch:
         source = Path(folder) / model.name
         quantization.quant_pre_process(model, source, skip_symbolic_shape=True)
         weights = {"per_channel": True, "weight_type": kinds.QInt8}
         if dynamic:
-            quantization.quantize_dynamic(source, target, **weights)
+            quantization.quantize_dynamic(source, scratch, **weights)
         else:
             quantization.quantize_static(
-                source, target, Reader(), activation_type=kinds.QUInt8, **weights
+                source, scratch, Reader(), activation_type=kinds.QUInt8, **weights
             )
 
 
@@ -73,4 +74,6 @@ def with_nncf(model: Path, target: Path) -> None:
         subset_size=SAMPLE_COUNT,
         model_type=nncf.ModelType.TRANSFORMER if takes_tokens(model) else None,
     )
-    openvino.save_model(quantized, target, compress_to_fp16=False)
+    with atomic_path(target) as scratch:
+        openvino.save_model(quantized, scratch, compress_to_fp16=False)
+        scratch.with_suffix(".bin").replace(target.with_suffix(".bin"))

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ import real.speed
 import speed
 import startup
 import tables
-from catalog import MODELS, MODELS_DIR, add_models_option, exported
+from catalog import FAMILIES, MODELS, MODELS_DIR, add_models_option, exported, positive
 from files import atomic_path
 from flops import count_flops
 from libingot import BUILD_DIR
@@ -26,13 +27,8 @@ from machine import fma_peaks, processor_name
 from workers import BenchmarkError
 
 PEAK_BURSTS = 30
-ALL_MODELS = [*MODELS, *real.catalog.MODELS]
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a count of 1 or more")
-    return int(text)
+PEERS_SECTIONS = ("speed", "batch8", "families", "startup")
+ALL_MODELS = [*MODELS, *FAMILIES, *real.catalog.MODELS]
 
 
 def parse_options() -> argparse.Namespace:
@@ -50,8 +46,9 @@ def parse_options() -> argparse.Namespace:
     length = parser.add_mutually_exclusive_group().add_argument
     length("--seconds", type=positive, default=20, help="for each row (default: %(default)s)")
     length("--turns", type=positive, help="a fixed number of turns for each engine instead")
+    add("--batch", type=positive, default=1, metavar="N", help="for the section speed (default: 1)")
     add("--untuned", action="store_true", help="also time Ingot from the untuned ONNX file")
-    add("--isa", choices=["avx2", "portable"], help="also time Ingot under this INGOT_CPU_ISA")
+    add("--isa", choices=["avx2", "portable"], help="also time the engines that can be held to it")
     add("--only", choices=list(SECTIONS), nargs="+", help="run these sections")
     add(
         "--exporter",
@@ -66,8 +63,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if max(options.threads) > cpus:
         parser.error(f"--threads {max(options.threads)}: this process may use only {cpus} CPUs")
-    if options.peers_only and not set(options.only or []) <= {"speed", "startup"}:
-        parser.error("--peers-only goes only with the sections speed and startup")
+    if options.peers_only and not set(options.only or []) <= set(PEERS_SECTIONS):
+        parser.error(f"--peers-only goes only with the sections {', '.join(PEERS_SECTIONS)}")
     return options
 
 
@@ -86,20 +83,45 @@ def make_plan(options: argparse.Namespace) -> speed.Plan:
     )
 
 
-def speed_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
-    models = exported([name for name in options.models if name in MODELS], options.models_dir)
-    flops = {name: count_flops(path) for name, path in models.items()}
+def speed_tables(
+    options: argparse.Namespace,
+    report: dict[str, Any],
+    section: str,
+    known: Sequence[str],
+    batch: int,
+    thread_counts: Sequence[int],
+) -> None:
+    """One table for each thread count, of those known models that were chosen."""
+    names = [name for name in options.models if name in known]
+    if not names:
+        raise BenchmarkError(f"--models names none of the section {section}: {','.join(known)}")
+    models = exported(names, options.models_dir, batch).values()
+    flops = {path: count_flops(path) for path in models}
     plan = make_plan(options)
-    report |= {"fma_peak_gflops": {}, "capped_isa": plan.capped_isa, "speed": []}
-    for threads in options.threads:
-        peaks = report["fma_peak_gflops"][threads] = fma_peaks(threads, PEAK_BURSTS)
+    report |= {"capped_isa": plan.capped_isa, section: []}
+    for threads in thread_counts:
+        peaks = report.setdefault("fma_peak_gflops", {})[threads] = fma_peaks(threads, PEAK_BURSTS)
         rates = ", ".join(f"{isa} {rate:.1f}" for isa, rate in peaks.items())
-        print(f"\nFP32, batch 1, {tables.threads_text(threads)}. FMA peak in GFLOP/s: {rates}")
-        table = tables.Table(max(map(len, MODELS)))
-        for name, path in models.items():
-            result = speed.measure(path, flops[name], threads, plan)
+        print(
+            f"\nFP32, batch {batch}, {tables.threads_text(threads)}. FMA peak in GFLOP/s: {rates}"
+        )
+        table = tables.Table(max(len(path.stem) for path in models))
+        for path in models:
+            result = speed.measure(path, flops[path], threads, plan)
             table.add(tables.speed_row(result, plan.capped_isa))
-            report["speed"].append(asdict(result))
+            report[section].append(asdict(result))
+
+
+def speed_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    speed_tables(options, report, "speed", MODELS, options.batch, options.threads)
+
+
+def batch8_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    speed_tables(options, report, "batch8", MODELS, 8, [max(options.threads)])
+
+
+def families_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
+    speed_tables(options, report, "families", FAMILIES, 1, options.threads)
 
 
 def int8_section(options: argparse.Namespace, report: dict[str, Any]) -> None:
@@ -175,6 +197,8 @@ def chains_section(_options: argparse.Namespace, report: dict[str, Any]) -> None
 
 SECTIONS = {
     "speed": speed_section,
+    "batch8": batch8_section,
+    "families": families_section,
     "int8": int8_section,
     "startup": startup_section,
     "real": real_section,
@@ -188,6 +212,8 @@ def default_sections(options: argparse.Namespace) -> list[str]:
     chosen, with_ingot = set(options.models), not options.peers_only
     wanted = {
         "speed": not chosen.isdisjoint(MODELS),
+        "batch8": chosen == set(ALL_MODELS) and options.batch == 1,
+        "families": not chosen.isdisjoint(FAMILIES),
         "int8": with_ingot and not chosen.isdisjoint(integers.MODELS),
         "startup": startup.MODEL in chosen,
         "real": with_ingot and not chosen.isdisjoint(real.catalog.MODELS),

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from accuracy import check_outputs
-from engines import INGOT, PEERS, Setup
+from engines import INGOT, ISA_CAPS, OPENVINO, PEERS, Setup
 from machine import fma_peaks
-from workers import Worker, loaded_workers
+from workers import BenchmarkError, Worker, loaded_workers
 
 TURN_SECONDS = 0.1
 FEWEST_TURNS = 5
 PEAK_BURSTS = 3
+WIDER_THAN_AVX2 = ("avx512", "amx")
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,10 @@ class Speed:
     flops: int
     peak_gflops: float
     faster_peer: str
-    # By role: a peer's name, "Ingot", "untuned" or "capped".
+    # By role: a peer's name, "Ingot", "untuned", "capped" (Ingot) or "capped peer" (OpenVINO).
     engines: dict[str, EngineSpeed]
     # Speed of "Ingot" and "untuned" over the faster peer's, and of "capped" over Ingot's.
+    # Also "untuned over tuned", and "capped over capped peer".
     ratios: dict[str, Ratio]
 
 
@@ -76,7 +78,39 @@ def setups_by_role(model: Path, threads: int, plan: Plan) -> dict[str, Setup]:
         setups["untuned"] = Setup(INGOT, "onnx", model, threads)
         if plan.capped_isa:
             setups["capped"] = Setup(INGOT, "tuned", model, threads, plan.capped_isa)
+        if plan.capped_isa in ISA_CAPS[OPENVINO]:
+            setups["capped peer"] = Setup(OPENVINO, "onnx", model, threads, plan.capped_isa)
     return setups
+
+
+def check_cap(setup: Setup, settings: dict[str, Any]) -> None:
+    """An engine may ignore the variable that caps it, so its own account is checked."""
+    if setup.engine == INGOT:
+        past = {settings["isa"]} - {setup.isa}
+    else:
+        past = {name for name in settings["kernels"] if any(isa in name for isa in WIDER_THAN_AVX2)}
+    if past:
+        raise BenchmarkError(f"{setup.model.stem}: {setup.label} ran {', '.join(sorted(past))}")
+
+
+def layers_not_held(settings: dict[str, Any]) -> int:
+    """OpenVINO gives some products to MLAS, which takes the widest instruction set regardless."""
+    return sum("mlas" in name for name in settings["kernels"])
+
+
+def ratios_of(times: dict[str, list[float]], faster_peer: str) -> dict[str, Ratio]:
+    roles_and_baselines = {
+        INGOT: (INGOT, faster_peer),
+        "untuned": ("untuned", faster_peer),
+        "untuned over tuned": ("untuned", INGOT),
+        "capped": ("capped", INGOT),
+        "capped over capped peer": ("capped", "capped peer"),
+    }
+    return {
+        name: Ratio.of_pairs(times[baseline], times[role])
+        for name, (role, baseline) in roles_and_baselines.items()
+        if role in times and baseline in times
+    }
 
 
 def rounds_of_turns(workers: dict[str, Worker], plan: Plan) -> Iterator[dict[str, float]]:
@@ -109,6 +143,9 @@ def measure(model: Path, flops: int, threads: int, plan: Plan) -> Speed:
             setups.pop("untuned", None)
         timed = {role: workers[setup] for role, setup in setups.items()}
         settings = {role: worker.call("settings") for role, worker in timed.items()}
+        for role, setup in setups.items():
+            if setup.isa:
+                check_cap(setup, settings[role])
         times, peaks = take_turns(timed, threads, plan)
         check_outputs(timed.values())  # The timed runs must have been right too.
     for role, setup in setups.items():
@@ -117,12 +154,7 @@ def measure(model: Path, flops: int, threads: int, plan: Plan) -> Speed:
 
     first, second = PEERS
     faster = first if Ratio.of_pairs(times[first], times[second]).median < 1 else second
-    baselines = {INGOT: faster, "untuned": faster, "capped": INGOT}
-    ratios = {
-        role: Ratio.of_pairs(times[baseline], times[role])
-        for role, baseline in baselines.items()
-        if role in times
-    }
+    ratios = ratios_of(times, faster)
     engines = {
         role: EngineSpeed(
             median_ms=float(np.median(turns)),

@@ -5,10 +5,10 @@ from statistics import median
 
 from chains import Chain
 from changing_shapes import MEMORY_MODEL, TIMED_MODEL, ChangingShapes
-from engines import INGOT, ONNX_RUNTIME, PEERS
+from engines import INGOT, ONNX_RUNTIME, OPENVINO, PEERS
 from integers import IntegerSpeed
 from real.speed import RealSpeed
-from speed import Ratio, Speed
+from speed import Ratio, Speed, layers_not_held
 from startup import MEASURES, Startup
 
 
@@ -54,10 +54,15 @@ def speed_row(speed: Speed, capped_isa: str | None) -> dict[str, str]:
     row["Peer of peak"] = f"{peer.share_of_peak:.0%}"
     if "untuned" in engines:
         row["Untuned ms"] = f"{engines['untuned'].median_ms:.2f}"
+        row["Untuned over tuned"] = ratio_text(speed.ratios["untuned over tuned"])
         row["Untuned over peer"] = ratio_text(speed.ratios["untuned"])
     if "capped" in engines:
         row[f"{capped_isa} ms"] = f"{engines['capped'].median_ms:.2f}"
         row[f"{capped_isa} over uncapped"] = ratio_text(speed.ratios["capped"])
+    if "capped peer" in engines:
+        row[f"{OPENVINO} {capped_isa} ms"] = f"{engines['capped peer'].median_ms:.2f}"
+        row[f"{capped_isa} over held peer"] = ratio_text(speed.ratios["capped over capped peer"])
+        row["Its layers not held"] = str(layers_not_held(engines["capped peer"].settings))
     if INGOT in engines:
         row["Error"] = f"{engines[INGOT].distance:.1e}"
     row["Turns"] = str(len(peer.turns_ms))

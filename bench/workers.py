@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from catalog import inputs_path
-from engines import Setup
+from engines import ISA_CAPS, QUANTIZED_FORMS, Setup
 from machine import choose_cpus
 
 PR_SET_PDEATHSIG = 1
@@ -38,7 +38,7 @@ class Worker:
 
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # NumPy's own pool.
         if setup.isa:
-            environment["INGOT_CPU_ISA"] = setup.isa
+            environment |= ISA_CAPS[setup.engine][setup.isa]
         self.process = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("worker_main.py")],
             stdin=subprocess.PIPE,
@@ -79,7 +79,8 @@ class Worker:
 
 def prepare(setup: Setup) -> None:
     """Makes the file that the setup loads, in a process that is never measured."""
-    if setup.form != "onnx":
+    is_kept = setup.form in QUANTIZED_FORMS and setup.path.exists()
+    if setup.form != "onnx" and not is_kept:
         with Worker(setup) as worker:
             worker.call("prepare", setup)
 

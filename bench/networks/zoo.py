@@ -101,7 +101,7 @@ def vision_transformer(layers: int, width: int) -> Network:
 
 
 def seed_weights(network: Network) -> Network:
-    weights.randomize(network.module)
+    weights.randomize(network.module, weights.steady_gain(network.module))
     weights.calibrate(network.module, list(network.sample(CALIBRATION_BATCH).values()))
     return network
 
