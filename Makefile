@@ -13,8 +13,8 @@ OPENCL_PACKAGES = pocl-opencl-icd ocl-icd-opencl-dev oclgrind
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all help deps install demo test test-build test-models test-torch sanitize lint format \
-  docs soak bench bench-int8-accuracy bench-sdk bench-serve bench-video gpu-kit test-gpu bench-gpu clean \
+.PHONY: all help deps install demo test test-build test-models test-torch test-arm64 sanitize lint \
+  format docs soak bench bench-int8-accuracy bench-sdk bench-serve bench-video gpu-kit test-gpu bench-gpu clean \
   python-deps
 .NOTPARALLEL:
 
@@ -82,13 +82,24 @@ test-models: test-build .venv-bench/ready ## test the larger real models (instal
 test-torch: test-build .venv-torch/ready ## test the Python package with PyTorch, which it installs
 	.venv-torch/bin/python -m pytest -m "torch and not soak" tests/sdk/test_sdk_torch.py tests/sdk/test_sdk_kernels_torch.py
 
+ifeq ($(shell uname -m),aarch64)
+test-arm64:
+	@echo 'This is an Arm64 machine, so `make test` covers it.'
+else
+test-arm64: .venv-test/ready ## cross-compile for Arm64, and test under QEMU
+	@scripts/install-packages.sh cmake gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@cmake --preset arm64 --log-level=WARNING
+	@cmake --build build-arm64 --parallel $(JOBS) --target arm64_tests
+	.venv-test/bin/pytest -m arm64 tests/arm64
+endif
+
 sanitize: test-build ## run the tests under ASan and UBSan, and the server and the video pipeline under TSan
 	cmake --preset sanitize $(WITH_PYTHON)
 	cmake --build build-sanitize --parallel $(JOBS)
 	ctest --test-dir build-sanitize --output-on-failure
 	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
-	  .venv-test/bin/pytest -m "not soak and not models and not installs and not footage" \
+	  .venv-test/bin/pytest -m "not soak and not models and not arm64 and not installs and not footage" \
 	  --ignore tests/device/test_nvrtc.py
 	cmake --preset threads
 	cmake --build build-threads --parallel $(JOBS) --target ingot_serve ingot_video
@@ -152,4 +163,4 @@ bench-video: test-build ## time the video pipeline beside OpenCV; ARGS names a Y
 	.venv-test/bin/python bench/video.py $(ARGS)
 
 clean: ## remove the builds and the Python environments
-	rm -rf build build-gpu build-sanitize build-threads .venv-*
+	rm -rf build build-arm64 build-gpu build-sanitize build-threads .venv-*

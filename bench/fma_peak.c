@@ -25,6 +25,14 @@ static const double burst_seconds = 0.01;
 static volatile float operand = 0.5F;
 static _Thread_local volatile float sink;
 
+#if defined(__aarch64__)
+// Arm's multiply-add overwrites its addend, so any other form would need a copy beside each.
+#include <arm_neon.h>
+#define MULTIPLY_ADD(sum, scale, shift) vfmaq_f32(sum, scale, shift)
+#else
+#define MULTIPLY_ADD(sum, scale, shift) ((sum) * (scale) + (shift))
+#endif
+
 // Defines a function that does STEPS rounds of multiply-adds and returns its operation count.
 #define DEFINE_KERNEL(name, lanes)                                                      \
   static double name(void) {                                                            \
@@ -33,7 +41,7 @@ static _Thread_local volatile float sink;
     _Pragma("GCC unroll 32") for (int i = 0; i < SUMS; i++) sums[i] = scale + (float)i; \
     for (int step = 0; step < STEPS; step++) {                                          \
       _Pragma("GCC unroll 32") for (int i = 0; i < SUMS; i++) {                         \
-        sums[i] = sums[i] * scale + shift;                                              \
+        sums[i] = MULTIPLY_ADD(sums[i], scale, shift);                                  \
       }                                                                                 \
     }                                                                                   \
     _Pragma("GCC unroll 32") for (int i = 0; i < SUMS; i++) shift += sums[i];           \
@@ -45,7 +53,7 @@ static _Thread_local volatile float sink;
 __attribute__((target("avx512f"))) DEFINE_KERNEL(kernel_avx512, 16);
 __attribute__((target("avx2,fma"))) DEFINE_KERNEL(kernel_avx2, 8);
 #endif
-DEFINE_KERNEL(kernel_portable, 4);
+DEFINE_KERNEL(kernel_four_lanes, 4);
 
 typedef double kernel_fn(void);
 
@@ -117,8 +125,10 @@ int main(int argc, char **argv) {
 #if defined(__x86_64__)
     {"avx512", __builtin_cpu_supports("avx512f"), kernel_avx512},
     {"avx2", __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"), kernel_avx2},
+#elif defined(__aarch64__)
+    {"neon", true, kernel_four_lanes},
 #endif
-    {"portable", true, kernel_portable},
+    {"portable", true, kernel_four_lanes},
   };
   long bursts = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
   if (bursts < 1) {

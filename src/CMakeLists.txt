@@ -28,7 +28,7 @@ function(ingot_add_microkernels name isa)
   add_library(ingot_${name} OBJECT ${kernel_sources})
   target_include_directories(ingot_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(ingot_${name} PRIVATE ISA_${upper} EXTENSION=${name})
-  target_compile_options(ingot_${name} PRIVATE -ffp-contract=off ${ARGN})
+  target_compile_options(ingot_${name} PRIVATE ${ARGN})
   set(objects ${objects} $<TARGET_OBJECTS:ingot_${name}> PARENT_SCOPE)
 endfunction()
 
@@ -41,6 +41,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   ingot_add_microkernels(avx512 avx512 ${avx512})
   ingot_add_microkernels(avx512vnni avx512 ${avx512} -mavx512vnni)
   ingot_add_microkernels(avx512bf16 avx512 ${avx512} -mavx512vnni -mavx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # GCC's first scheduling pass moves loads so far ahead that a tile's sums are spilled.
+  set(neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  ingot_add_microkernels(neon neon ${neon})
+  ingot_add_microkernels(neondot neon ${neon} -march=armv8.2-a+dotprod)
 endif()
 
 # The tests reach inside through this one.

@@ -14,6 +14,8 @@ from onnx import helper, numpy_helper
 
 from libingot import Engine, IngotError
 
+BASE_SETS = ["portable", "avx2", "avx512", "neon"]
+
 
 class Graph:
     """`g.Relu(x)` adds a node and names its result. Numbers and arrays become constants."""
@@ -142,11 +144,7 @@ def instruction_sets(extensions=False):
     """Those that this machine has. Extensions differ only in products of codes and bfloat16."""
     g = Graph()
     model, found = g.model(g.Relu(g.input(1))), set()
-    for isa in ["portable", "avx2", "avx512"] + [
-        "avxvnni",
-        "avx512vnni",
-        "avx512bf16",
-    ] * extensions:
+    for isa in BASE_SETS + ["avxvnni", "avx512vnni", "avx512bf16", "neondot"] * extensions:
         try:
             found.add(load(model, isa).describe()["device"]["isa"])
         except IngotError as error:

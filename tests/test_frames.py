@@ -12,7 +12,10 @@ from cli_support import echo_model, noise
 from frame_support import FORMATS, SHARES, SHARING, guarded, noise_frame, noise_planes
 from libingot import Engine, Frame, IngotError, Vision, library
 
-ISAS = ["portable", "avx2", "avx512"]
+ISAS = [
+    "portable",
+    *{"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}.get(platform.machine(), []),
+]
 
 
 @pytest.fixture
@@ -34,8 +37,6 @@ def as_rgb(settings):
 
 @pytest.fixture(params=ISAS)
 def isa(request, monkeypatch):
-    if request.param != "portable" and platform.machine() != "x86_64":
-        pytest.skip("not an x86 processor")
     monkeypatch.setenv("INGOT_CPU_ISA", request.param)
 
 
@@ -116,7 +117,7 @@ def test_a_frame_is_as_its_photo_under_every_isa(
     np.testing.assert_array_equal(
         settings(shape, dtype, **options).preprocess(Frame("rgb", size, [guarded(photo)])), wanted
     )
-    for name in ISAS if platform.machine() == "x86_64" else ISAS[:1]:
+    for name in ISAS:
         monkeypatch.setenv("INGOT_CPU_ISA", name)
         np.testing.assert_array_equal(settings(shape, dtype, **options).preprocess(frame), wanted)
 

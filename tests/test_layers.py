@@ -139,7 +139,7 @@ BLOCKINGS = ["", "-reblocked", "-shallow", "-deep"]
 WINOGRADS = ["winograd2", "winograd4", "winograd2-compact", "winograd4-compact"]
 
 
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", graphs.BASE_SETS)
 @pytest.mark.parametrize("threads", [1, 2, 3])
 @pytest.mark.parametrize(
     ("build", "side", "expected"),

@@ -18,6 +18,7 @@ if(TARGET ingot_avxvnni)
 endif()
 ingot_add_test(test_base)
 ingot_add_test(test_dim)
+ingot_add_test(test_arm_name)
 ingot_add_test(test_tune_search ${PROJECT_SOURCE_DIR}/apps/cli/tune/search.c)
 target_include_directories(test_tune_search PRIVATE ${PROJECT_SOURCE_DIR}/apps/cli)
 ingot_add_test(test_api sample_model.c)
@@ -29,6 +30,10 @@ target_link_options(test_allocation PRIVATE
 # Built here so that the linters see it; tests/test_install.py runs it.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/run_model.c)
 target_link_libraries(run_model PRIVATE ingot)
+
+# Likewise; tests/arm64 builds it for Arm and runs it.
+add_executable(run_on_files run_on_files.c)
+target_link_libraries(run_on_files PRIVATE ingot)
 
 add_executable(list_operators list_operators.c)
 target_link_libraries(list_operators PRIVATE ingot_internal)

@@ -153,9 +153,23 @@ static void make_plain(product_case *c) {
   if (e->residual.data) e->residual = random_operand(INGOT_UINT8, c->g.m, c->g.n).rows;
 }
 
+// They must be the true ones, as a kernel may move the codes' zero point.
+static const int32_t *sums_of_weights(const microkernels *mk, const product_case *c) {
+  const narrow_gemm_args *g = &c->g;
+  int32_t *sums = memset(marked_floats(c->padded), 0, (size_t)c->padded * sizeof *sums);
+  for (int64_t j = 0; j < g->n; j++) {
+    for (int64_t k = 0; k < g->taps * g->bytes; k++) {
+      tensor w = weight_word(mk, c, INGOT_INT8, j, k / g->bytes, k % g->bytes);
+      sums[j] +=
+          (int32_t)tensor_get(&w, 0) - (g->zeros.weight_zeros ? g->zeros.weight_zeros[j] : 0);
+    }
+  }
+  return sums;
+}
+
 static void check_gemm_of(const microkernels *mk, ingot_dtype dtype, ingot_dtype weights,
                           void (*multiply)(const narrow_gemm_args *)) {
-  const int64_t depth = random_int(1, 21), size = (int64_t)ingot_dtype_size(dtype);
+  const int64_t depth = random_int(1, 37), size = (int64_t)ingot_dtype_size(dtype);
   product_case c;
   begin_product(mk, dtype, depth, &c);
   narrow_gemm_args *g = &c.g;
@@ -167,6 +181,7 @@ static void check_gemm_of(const microkernels *mk, ingot_dtype dtype, ingot_dtype
   }
   if (random_bool()) pad_some_taps(mk, &c);
   if (size == 1 && random_bool()) g->zeros.weight_zeros = random_ints(c.padded, 127);
+  if (size == 1) g->zeros.weight_sums = sums_of_weights(mk, &c);
   if (size == 1 && random_bool()) g->zeros.row_zeros = random_bytes(g->m);
   if (size == 1 && random_bool()) c.ending.row_scales = random_floats(g->m);
   if (size == 1 && !random_int(0, 3)) make_plain(&c);

@@ -10,7 +10,11 @@ extern const pixel_kernels pixel_kernels_portable_wide;
 static const pixel_kernels *pixels_of(const microkernels *mk) {
   for (const instruction_set *set = instruction_sets; set->kernels; set++)
     if (set->kernels == mk) return set->pixels;
+#ifdef WITHOUT_PORTABLE_WIDE
+  return NULL;
+#else
   return &pixel_kernels_portable_wide;
+#endif
 }
 
 static int level_of(double sum, int bits) {

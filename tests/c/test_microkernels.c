@@ -64,7 +64,8 @@ static size_t test_count;
 
 static void add_tests(instruction_set set) {
   for (size_t i = 0; i < COUNT_OF(checks); i++) {
-    bool is_extension = strstr(set.kernels->name, "vnni") || set.kernels->bfloat_gemm;
+    bool is_extension = strstr(set.kernels->name, "vnni") || strstr(set.kernels->name, "dot") ||
+                        set.kernels->bfloat_gemm;
     if (is_extension && !checks[i].has_dot_products) continue;
     if (checks[i].run == check_bfloat_gemm && !set.kernels->bfloat_gemm) continue;
     if (checks[i].run == check_normalise && strstr(set.kernels->name, "portable")) continue;
@@ -86,6 +87,8 @@ int main(int argc, char **argv) {
       add_tests((instruction_set){&microkernels_avxvnni_evex, set->is_supported});
 #endif
   }
+#ifndef WITHOUT_PORTABLE_WIDE
   add_tests((instruction_set){&microkernels_portable_wide});
+#endif
   return _cmocka_run_group_tests("microkernels", tests, test_count, NULL, NULL);
 }

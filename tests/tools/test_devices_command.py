@@ -33,14 +33,17 @@ def start(machine, *arguments, stdout):
 
 def test_this_machine_agrees_with_the_kernel(cli):
     cpu, *others = as_json(cli("devices", "--json"))["devices"]
-    assert cpu["memory_bytes"] // 4096 == pytest.approx(os.sysconf("SC_PHYS_PAGES"), rel=0.01) or (
+    pages = cpu["memory_bytes"] // os.sysconf("SC_PAGE_SIZE")
+    assert pages == pytest.approx(os.sysconf("SC_PHYS_PAGES"), rel=0.01) or (
         "lxcfs" in Path("/proc/mounts").read_text()
     )
     assert 0 <= cpu["utilization"] <= 1 and 0 < cpu["memory_used_bytes"] < cpu["memory_bytes"]
     flags = Path("/proc/cpuinfo").read_text().split()
     assert ("avx2" in cpu["instruction_sets"]) == ("avx2" in flags)
     assert ("bf16" in cpu["precisions"]) == ("avx512_bf16" in flags)
-    assert ("int8" in cpu["precisions"]) == ("avx512_vnni" in flags or "avx_vnni" in flags)
+    assert ("int8" in cpu["precisions"]) == bool(
+        {"avx512_vnni", "avx_vnni", "asimddp"} & set(flags)
+    )
     pocl = next(device for device in others if "pocl" in device["version"].lower())
     assert pocl["kind"] == "cpu" and "fp32" in pocl["precisions"] and pocl["alignment_bytes"] >= 64
 

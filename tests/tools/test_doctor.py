@@ -361,7 +361,7 @@ def found(report):
 def test_a_planted_fault_is_the_only_finding_and_has_its_fix(cli, machine, fault):
     if fault in NEEDS_ABSENT and is_installed(NEEDS_ABSENT[fault]):
         pytest.skip("this machine has the real library")
-    if fault == "instruction-set-capped" and os.uname().machine != "x86_64":
+    if fault == "instruction-set-capped" and os.uname().machine not in ("x86_64", "aarch64"):
         pytest.skip("this processor has one instruction set")
     severity, plant, problem, fix = FAULTS[fault]
     plant(machine)

@@ -40,6 +40,34 @@ static void read_name(char *name, size_t size) {
   while (length && text[length - 1] == ' ') length--;
   snprintf(name, size, "%.*s", length, text);
 }
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+#include "backends/cpu/arm_name.h"
+
+extern const microkernels microkernels_neondot, microkernels_neon;
+extern const pixel_kernels pixel_kernels_neon;
+
+static bool has_neon(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMD; }
+
+// Its kernels are compiled for Armv8.2, which every core with dot products has.
+static bool has_neondot(void) { return has_neon() && getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+
+// The register tells only of the core that this thread is on, so the list of all comes first.
+static void read_name(char *name, size_t size) {
+  *name = '\0';
+  FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
+  if (cpuinfo) {
+    arm_name_add_listed(name, size, cpuinfo);
+    fclose(cpuinfo);
+  }
+  if (!*name && getauxval(AT_HWCAP) & HWCAP_CPUID) {
+    uint64_t midr;
+    __asm__ volatile("mrs %0, midr_el1" : "=r"(midr));
+    arm_name_add_core(name, size, midr >> 24 & 0xff, midr >> 4 & 0xfff);
+  }
+  if (!*name) snprintf(name, size, "Arm64");
+}
 #else
 static void read_name(char *name, size_t size) { snprintf(name, size, "generic"); }
 #endif
@@ -53,6 +81,9 @@ const instruction_set instruction_sets[] = {
     {&microkernels_avx512, has_avx512, &pixel_kernels_avx512, "fp32", 64},
     {&microkernels_avxvnni, has_avxvnni, &pixel_kernels_avx2, "fp32 int8", 32},
     {&microkernels_avx2, has_avx2, &pixel_kernels_avx2, "fp32", 32},
+#elif defined(__aarch64__)
+    {&microkernels_neondot, has_neondot, &pixel_kernels_neon, "fp32 int8", 16},
+    {&microkernels_neon, has_neon, &pixel_kernels_neon, "fp32", 16},
 #endif
     {&microkernels_portable, always, &pixel_kernels_portable, "fp32", 16},
     {0},

@@ -10,12 +10,23 @@ enum { WORD = 4, LINE_BYTES = 64 };
 #elif defined(__AVXVNNI__)
 #define DOT(instruction, sum, a, b) \
   __asm__ volatile("%{vex%} " instruction " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define DOT(word, sum, a, b) \
+  __asm__ volatile("sdot %0.4s, %2.16b, %1.4b[" #word "]" : "+w"(sum) : "w"(a), "w"(b))
+#endif
+
+// Arm multiplies bytes only of one signedness. So there codes count from -128, and their zero
+// points too, which leaves every difference of the two as it was.
+#ifdef ISA_NEON
+enum { CODE_SHIFT = 128 };
+#else
+enum { CODE_SHIFT = 0 };
 #endif
 
 // sum + the products of the 16-bit halves of `codes`, each a byte, and of `weights`. A lane of the
 // portable form must have one product, or both within 16 bits.
 INLINE ivec add_pairs(ivec sum, ivec codes, ivec weights, bool has_two) {
-#if defined(DOT)
+#if defined(DOT) && !defined(ISA_NEON)
   DOT("vpdpwssd", sum, codes, weights);
 #elif defined(ISA_AVX512) || defined(ISA_AVX2)
   sum += ivec_pair_products(codes, weights);
@@ -50,6 +61,27 @@ enum { PASSES = 1 };
 enum { PASSES = 2 };
 #endif
 
+#ifdef ISA_NEON
+INLINE int8x16_t signed_codes(ivec codes) { return (int8x16_t)((uint8x16_t)codes ^ CODE_SHIFT); }
+
+// Here a pass takes the first two bytes of every word, or the last two, into half a vector.
+INLINE ivec widen_weights(ivec w, int pass) {
+  if (PASSES == 1) return w;
+  const int16x8_t pairs = (int16x8_t)w;
+  return (ivec)(pass ? vuzp2q_s16(pairs, pairs) : vuzp1q_s16(pairs, pairs));
+}
+
+INLINE ivec add_word(bool of_bfloats, ivec sum, ivec word, ivec weights, int pass) {
+#ifdef DOT
+  DOT(0, sum, signed_codes(word), weights);
+#else
+  const int8x8_t codes = vget_low_s8(signed_codes(widen_weights(word, pass)));
+  const int16x8_t products = vmull_s8(codes, vget_low_s8((int8x16_t)weights));
+  __asm__ volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(products));
+#endif
+  return sum;
+}
+#else
 INLINE ivec widen_weights(ivec w, int pass) {
   return PASSES == 1 ? w : (ivec)((short_vec)(pass ? (ushort_vec)w : (ushort_vec)w << 8) >> 8);
 }
@@ -69,6 +101,7 @@ INLINE ivec add_word(bool of_bfloats, ivec sum, ivec word, ivec weights, int pas
                    true);
 #endif
 }
+#endif
 
 typedef struct {
   bool of_bfloats;
@@ -95,6 +128,34 @@ INLINE void multiply_word(tile_kind t, const char *const *a, int64_t at, int tai
   }
 }
 
+#ifdef __ARM_FEATURE_DOTPROD
+INLINE ivec add_nth_word(ivec sum, int8x16_t codes, int word, ivec weights) {
+  if (word == 0) DOT(0, sum, codes, weights);
+  if (word == 1) DOT(1, sum, codes, weights);
+  if (word == 2) DOT(2, sum, codes, weights);
+  if (word == 3) DOT(3, sum, codes, weights);
+  return sum;
+}
+
+// A vector of each row at once, as SDOT can take any word of a register.
+INLINE void multiply_four_words(tile_kind t, const char *const *a, int64_t at, const uint32_t *b,
+                                ivec *sums) {
+  int8x16_t codes[MR];
+  UNROLL
+  for (int i = 0; i < t.m; i++) codes[i] = signed_codes(ivec_load(a[i] + at));
+  UNROLL
+  for (int word = 0; word < LANES; word++) {
+    UNROLL
+    for (int j = 0; j < t.vectors; j++, b += LANES) {
+      const ivec weights = ivec_load(b);
+      UNROLL
+      for (int i = 0; i < t.m; i++)
+        sums[i * t.vectors + j] = add_nth_word(sums[i * t.vectors + j], codes[i], word, weights);
+    }
+  }
+}
+#endif
+
 // Spreads the prefetching of the next weights evenly over the work.
 typedef struct {
   uintptr_t at;
@@ -116,6 +177,7 @@ INLINE bool is_all_padding(const narrow_gemm_args *g, const void *const *tap, in
 // At the top and the bottom of a picture, a filter's first or last taps meet only padding.
 INLINE tile_rows without_padding(const narrow_gemm_args *g, const void *const *table, int m) {
   tile_rows r = {table, 0, g->taps};
+  if (CODE_SHIFT != 0) return r;  // Shifted, its zeros count.
   while (r.end - r.first > 1 && is_all_padding(g, table + r.first * MR, m)) r.first++;
   while (r.end - r.first > 1 && is_all_padding(g, table + (r.end - 1) * MR, m)) r.end--;
   return r;
@@ -132,7 +194,8 @@ INLINE void multiply_tile(tile_kind t, const narrow_gemm_args *g, const tile_row
   for (int j = 0; j < t.vectors; j++) {
     ivec start = {0};
     if (!t.of_bfloats)
-      start = ivec_load(g->zeros.weight_sums + column + (int64_t)j * LANES) * -g->zeros.zero;
+      start = ivec_load(g->zeros.weight_sums + column + (int64_t)j * LANES) *
+              (CODE_SHIFT - g->zeros.zero);
     UNROLL
     for (int i = 0; i < t.m; i++) sums[i * t.vectors + j] = start;
   }
@@ -142,7 +205,17 @@ INLINE void multiply_tile(tile_kind t, const narrow_gemm_args *g, const tile_row
     const char *a[MR];
     UNROLL
     for (int i = 0; i < t.m; i++) a[i] = rows[i];
-    for (int64_t at = 0; at < whole; at += WORD, b += width) {
+    int64_t at = 0;
+#ifdef __ARM_FEATURE_DOTPROD
+    for (; at + (int64_t)sizeof(ivec) <= whole; at += sizeof(ivec), b += LANES * width) {
+      OPAQUE(at);
+      UNROLL
+      for (int word = 0; word < LANES; word++, next_b.at += (uintptr_t)next_b.step)
+        prefetch_far(next_b.at);
+      multiply_four_words(t, a, at, b, sums);
+    }
+#endif
+    for (; at < whole; at += WORD, b += width) {
       OPAQUE(at);
       prefetch_far(next_b.at);
       next_b.at += (uintptr_t)next_b.step;
@@ -180,7 +253,7 @@ static int32_t sum_of_row(const narrow_gemm_args *g, const void *const *taps) {
   for (int64_t tap = 0; tap < g->taps; tap++)
     for (int64_t at = 0; at < g->bytes; at += LANES)
       sums += ivec_load_codes_upto((const uint8_t *)taps[tap * MR] + at, g->bytes - at);
-  int32_t sum = 0;
+  int32_t sum = (int32_t)(-CODE_SHIFT * g->taps * g->bytes);
   for (int i = 0; i < LANES; i++) sum += sums[i];
   return sum;
 }

@@ -15,10 +15,10 @@ INLINE void multiply_step(int m, int vectors, const float *const *a, int64_t k, 
   for (int j = 0; j < vectors; j++) row[j] = vec_load(b + (int64_t)j * LANES);
   UNROLL
   for (int i = 0; i < m; i++) {
-    vec x = vec_set(a[i][k]);
+    const float x = a[i][k];
     UNROLL
     for (int j = 0; j < vectors; j++)
-      sums[i * vectors + j] = vec_accumulate(sums[i * vectors + j], x, row[j]);
+      sums[i * vectors + j] = vec_accumulate_scaled(sums[i * vectors + j], x, row[j]);
   }
 }
 

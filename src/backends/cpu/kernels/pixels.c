@@ -176,7 +176,7 @@ static void filter_down(const uint8_t *const *rows, const int32_t *weights, int6
     down(rows, weights, taps, count, out);
 }
 
-#if defined(ISA_AVX512) || defined(ISA_AVX2)
+#if defined(ISA_AVX512) || defined(ISA_AVX2) || defined(ISA_NEON)
 INLINE void apply(level_formula f, bool in_floats, const uint8_t *levels, int64_t count,
                   bool to_halves, void *out) {
   const float scale = (float)f.scale, mean = (float)f.mean, gain = (float)f.gain;

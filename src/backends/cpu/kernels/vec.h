@@ -24,6 +24,8 @@
 #include "backends/cpu/kernels/vec_avx512.h"
 #elif defined(ISA_AVX2)
 #include "backends/cpu/kernels/vec_avx2.h"
+#elif defined(ISA_NEON)
+#include "backends/cpu/kernels/vec_neon.h"
 #else
 #include "backends/cpu/kernels/vec_portable.h"
 #endif
@@ -86,6 +88,16 @@ INLINE vec vec_accumulate(vec sum, vec a, vec b) {
   return sum;
 #else
   return vec_fma(a, b, sum);
+#endif
+}
+
+// The same for one number `a`, which NEON need not broadcast.
+INLINE vec vec_accumulate_scaled(vec sum, float a, vec b) {
+#ifdef ISA_NEON
+  __asm__ volatile("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum) : "w"(a), "w"(b));
+  return sum;
+#else
+  return vec_accumulate(sum, vec_set(a), b);
 #endif
 }
 

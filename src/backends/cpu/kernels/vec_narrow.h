@@ -62,6 +62,17 @@ INLINE ivec ivec_pair_products(ivec a, ivec b) {
   return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+#elif defined(ISA_NEON)
+
+INLINE ivec ivec_round(vec x) { return vcvtnq_s32_f32(x); }
+INLINE ivec ivec_load_codes(const uint8_t *p) { return widen_four_bytes(p); }
+INLINE void ivec_store_codes(uint8_t *p, ivec x) { narrow_to_four_bytes(p, x); }
+INLINE void ivec_store_code_row(uint8_t *p, const ivec *x) {
+  uint16x8_t low = vqmovun_high_s32(vqmovun_s32(x[0]), x[1]);
+  uint16x8_t high = vqmovun_high_s32(vqmovun_s32(x[2]), x[3]);
+  vst1q_u8(p, vqmovn_high_u16(vqmovn_u16(low), high));
+}
+
 #else
 
 // Floats near 1.5 * 2^23 are 1 apart.

@@ -98,6 +98,28 @@ INLINE vec words_apply(words x, double scale, double mean, double gain) {
                          _mm256_cvtpd_ps((low * scale - mean) * gain));
 }
 
+#elif defined(ISA_NEON)
+
+INLINE words words_from_bytes(const uint8_t *p) { return widen_four_bytes(p); }
+INLINE words words_from_pairs(const uint8_t *p) {
+  return (words)vmovl_u16(vreinterpret_u16_u8(vld1_u8(p))) & 255;
+}
+INLINE words words_clamp_to_byte(words x) {
+  return vminq_s32(vmaxq_s32(x, vdupq_n_s32(0)), vdupq_n_s32(255));
+}
+INLINE void words_to_bytes(uint8_t *p, words x) { narrow_to_four_bytes(p, x); }
+INLINE words words_permute(words x, words index) {
+  return (words)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)((index & 3) * 0x04040404 + 0x03020100));
+}
+INLINE words words_pick(const uint32_t *row, words index, int32_t first, int32_t last) {
+  return (words)(uint32x4_t){row[first], row[index[1]], row[index[2]], row[last]};
+}
+INLINE vec words_apply(words x, double scale, double mean, double gain) {
+  float64x2_t low = vcvtq_f64_s64(vmovl_s32(vget_low_s32(x)));
+  float64x2_t high = vcvtq_f64_s64(vmovl_high_s32(x));
+  return vcvt_high_f32_f64(vcvt_f32_f64((low * scale - mean) * gain), (high * scale - mean) * gain);
+}
+
 #else
 
 #define RETURN_LANES(lane)                          \
