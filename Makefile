@@ -23,7 +23,7 @@ all: ## build/ingot and libingot
 	@cmake --build build --parallel $(JOBS)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
 
 deps: ## install the compiler and the libraries (Debian, Ubuntu)
 	@scripts/install-packages.sh $(BUILD_PACKAGES)

@@ -25,4 +25,5 @@ fi
 echo "Installing with ${sudo:+sudo }apt-get:$missing" >&2
 $sudo apt-get update -qq
 # shellcheck disable=SC2086  # The list is meant to split.
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove \
+  $missing >/dev/null
