@@ -18,9 +18,11 @@ static const double busy_spin_seconds = 2e-3, idle_spin_seconds = 3e-4;
 // run never waits for a worker that is asleep or has no core.
 enum { IDLE, POSTED, RUNNING, ASLEEP };
 
+// Its owner takes tasks from the front, so it can prefetch for the next; the others from the back.
 typedef struct {
-  _Alignas(CACHE_LINE) _Atomic int64_t next;
-  int64_t end;
+  _Alignas(CACHE_LINE) _Atomic int64_t left;
+  _Atomic int64_t end;
+  int64_t first;
 } share;
 
 typedef struct {
@@ -53,15 +55,21 @@ static void relax(void) {
 #endif
 }
 
+static bool claim_task(share *s) {
+  return atomic_load_explicit(&s->left, memory_order_relaxed) > 0 &&
+         atomic_fetch_sub_explicit(&s->left, 1, memory_order_relaxed) > 0;
+}
+
 static void take_part(const assignment *work, int member) {
   // Looking at a share costs a cache miss, so only the leader looks at all of them.
   enum { NEIGHBOURS = 8 };
-  for (int i = 0; i < work->members && (i < NEIGHBOURS || member == 0); i++) {
+  share *own = work->shares[member];
+  for (int64_t task = own->first; claim_task(own); task++) work->task(work->job, task, member);
+  for (int i = 1; i < work->members && (i < NEIGHBOURS || member == 0); i++) {
     share *s = work->shares[(member + i) % work->members];
-    while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
-      int64_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
-      if (task < s->end) work->task(work->job, task, member);
-    }
+    while (claim_task(s))
+      work->task(work->job, atomic_fetch_sub_explicit(&s->end, 1, memory_order_relaxed) - 1,
+                 member);
   }
 }
 
@@ -203,8 +211,10 @@ static void run_members(team *t, task_fn *task, void *job, int64_t count) {
   work.members = members;
   for (int m = 0; m < members; m++) {
     share *s = work.shares[m] = m ? &t->helpers[m - 1]->own : &own;
-    atomic_store_explicit(&s->next, share_start(count, members, m), memory_order_relaxed);
-    s->end = share_start(count, members, m + 1);
+    const int64_t end = share_start(count, members, m + 1);
+    s->first = share_start(count, members, m);
+    atomic_store_explicit(&s->end, end, memory_order_relaxed);
+    atomic_store_explicit(&s->left, end - s->first, memory_order_relaxed);
   }
   for (int m = 1; m < members; m++) {
     worker *w = t->helpers[m - 1];

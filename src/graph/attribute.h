@@ -16,7 +16,8 @@ typedef enum {
   ATTR_FLOATS = 6,
   ATTR_INTS = 7,
   ATTR_STRINGS = 8,
-  ATTR_TYPE = 13,  // An ingot_dtype, in `integer`.
+  ATTR_TYPE = 13,   // An ingot_dtype, in `integer`.
+  ATTR_NODE = 100,  // Not ONNX's: a node that a fused one stands for, outside the graph.
 } attribute_kind;
 
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
     const float *floats;
     const int64_t *ints;
     const char *const *strings;
+    const node *part;
   };
 } attribute;
 

@@ -81,6 +81,7 @@ static ingot_status read_contents(reader *r, pb_reader message, attribute *a) {
     }
     case ATTR_INTS: return read_list(r, (pb_repeated){message, ATTRIBUTE_INTS, PB_VARINT}, a);
     case ATTR_FLOATS: return read_list(r, (pb_repeated){message, ATTRIBUTE_FLOATS, PB_FIXED32}, a);
+    case ATTR_NODE: break;  // No operator's row has one.
   }
   return INGOT_OK;
 }

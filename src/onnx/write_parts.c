@@ -111,6 +111,7 @@ ingot_status put_attribute(tensor_writer *w, buffer *b, const attribute *a) {
     case ATTR_STRINGS:
       for (int i = 0; i < a->count; i++) pb_put_string(&message, ATTRIBUTE_STRINGS, a->strings[i]);
       break;
+    case ATTR_NODE: break;  // Only in a lowered graph, which is never written.
     case ATTR_TYPE:
       put_type(&message, ATTRIBUTE_TYPE_PROTO,
                &(tensor_type){(ingot_dtype)a->integer, UNKNOWN_RANK});

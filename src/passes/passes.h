@@ -29,6 +29,11 @@ const op *fused_form_of(const node *n);
 ingot_status pass_end_with_formulas(graph *g, const lowering *offers, rule_tally **tallies);
 // Makes a FusedFormula of each group of elementwise nodes that is left.
 ingot_status pass_join_formulas(graph *g, rule_tally **tallies);
+// Whether a device runs the two nodes as a BandedConv. Each has constant weights and no residual.
+typedef bool banding_test(const struct device *d, const node *first, const node *second);
+// Makes the operators of ops/banded.h. It must be the last pass.
+ingot_status pass_band_layers(graph *g, banding_test *takes, const struct device *d,
+                              rule_tally **tallies);
 // Computes in float32 what the model computes in 16-bit floats. Inputs, outputs and the model's own
 // Casts keep their types.
 ingot_status pass_widen(graph *g);

@@ -74,7 +74,7 @@ static ingot_status assign(program *p, program_layer *l, const uint8_t *marks) {
                 "kernel's kind, or give the operator a `compute` (`cpu=` in Python)",
                 NODE_ARGS(n), device_name(d));
   // A plug-in's is the only one that it has, and names the layer even if it sizes its outputs.
-  const kernel *k = is_fast || n->op->traits & OP_CUSTOM ? host->backend->choose_kernel(n) : NULL;
+  const kernel *k = is_fast || n->op->traits & OP_CUSTOM ? device_kernel_for(host, n) : NULL;
   l->layer = (layer){n, host, k ? k : &reference_kernel};
   return INGOT_OK;
 }

@@ -37,6 +37,7 @@ void check_written(const float *floats, int64_t count, int64_t expected);
 
 // Each checks one random case.
 void check_gemm(const microkernels *mk);
+void check_paired_gemm(const microkernels *mk);
 void check_winograd(const microkernels *mk);
 void check_depthwise(const microkernels *mk);
 void check_pool(const microkernels *mk);

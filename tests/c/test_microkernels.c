@@ -15,6 +15,7 @@ static const struct {
   bool has_dot_products;  // Only these differ in an extension of an instruction set.
 } checks[] = {
     {"gemm", check_gemm},
+    {"paired_gemm", check_paired_gemm},
     {"winograd", check_winograd},
     {"depthwise", check_depthwise},
     {"pool", check_pool},
@@ -68,6 +69,7 @@ static void add_tests(instruction_set set) {
                         set.kernels->bfloat_gemm;
     if (is_extension && !checks[i].has_dot_products) continue;
     if (checks[i].run == check_bfloat_gemm && !set.kernels->bfloat_gemm) continue;
+    if (checks[i].run == check_paired_gemm && !set.kernels->paired) continue;
     if (checks[i].run == check_normalise && strstr(set.kernels->name, "portable")) continue;
     pairing *p = &pairings[test_count];
     *p = (pairing){.set = set, .run = checks[i].run};

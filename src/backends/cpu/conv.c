@@ -5,12 +5,12 @@
 
 #include "backends/cpu/conv_rows.h"
 #include "backends/cpu/panels.h"
-#include "ops/fused.h"
+#include "ops/banded.h"
 #include "ops/ops.h"
 
 bool is_constant_conv(const node *n) {
-  return (n->op == &op_conv || n->op == &op_fused_conv) && is_float32_node(n) &&
-         n->in[1]->constant && tensor_count(conv_weights(n)) &&
+  return (n->op == &op_conv || n->op == &op_fused_conv || n->op == &op_gated_conv) &&
+         is_float32_node(n) && n->in[1]->constant && tensor_count(conv_weights(n)) &&
          (!node_input(n, FUSED_BIAS) || n->in[FUSED_BIAS]->constant);
 }
 
@@ -25,7 +25,8 @@ static int conv_tactics(const layer *l, const tensor *in, const tensor *out, tac
   bool winograd_is_best = false;
   int count = is_stem(l->node, &w) ? 0 : winograd_tactics(l, in, out, list, &winograd_is_best);
   tactic direct[MAX_TACTICS];
-  int direct_count = product_tactics(l, &size, is_stem(l->node, &w) ? "stem" : "direct", direct);
+  int direct_count = is_stem(l->node, &w) ? product_tactics(l, &size, "stem", direct)
+                                          : product_tactics_or_pairs(l, &size, "direct", direct);
   if (winograd_is_best) {
     list[count] = direct[0];
     return count + 1;
@@ -41,48 +42,86 @@ static void conv_layouts(const layer *l, const tensor *in, const tensor *out, la
   channels_last_layouts(l, in, out, in_layouts, out_layouts);
   window w = conv_window(l->node, in, out);
   if (is_stem(l->node, &w) && !is_winograd(&l->tactic)) in_layouts[0].kind = LAYOUT_ANY;
+  if (node_input(l->node, CONV_GATE)) in_layouts[CONV_GATE] = layout_lanes(4, 1);
 }
 
 typedef struct {
   product_plan product;
   conv_rows rows;
-  int64_t group_floats;
+  int64_t panel_floats, group_floats;
+  size_t paired_start, gated_start;  // In the scratch.
   epilogue epilogue;
 } conv_params;
 
-static ingot_status conv_bind(step *s, arena *memory) {
-  if (is_winograd(&s->layer.tactic)) return winograd_bind(s, memory);
+ingot_status conv_bind_parts(step *s, int64_t most_pixels, arena *memory) {
   conv_params *p = s->params = ARENA_NEW(memory, conv_params, 1);
   NEED_MEMORY(p);
   window w = conv_window(s->layer.node, s->in, s->out);
   product_size size = conv_product_size(s->layer.node, &w, s->out);
   p->product = product_plan_for(&s->layer, &size);
+  if (most_pixels) p->product.max_rows = round_up(most_pixels, MAX_TILE_ROWS);
+  p->panel_floats = conv_panel_floats(&s->layer);
   p->group_floats = conv_group_floats(&s->layer);
   p->epilogue = bind_epilogue(s, conv_bias(&s->layer), 1);
-  return conv_rows_bind(s, &p->product, memory, &p->rows);
+  PASS(conv_rows_bind(s, &p->product, memory, &p->rows));
+  p->paired_start = add_scratch(s, product_paired_bytes(&p->product));
+  if (node_input(s->layer.node, CONV_GATE))
+    p->gated_start =
+        add_scratch(s, MAX_TILE_ROWS * (size_t)odd_lines(p->product.block_k) * sizeof(float));
+  return INGOT_OK;
 }
 
-static void conv_task(const step *s, int64_t index, void *scratch) {
+static ingot_status conv_bind(step *s, arena *memory) {
+  return is_winograd(&s->layer.tactic) ? winograd_bind(s, memory) : conv_bind_parts(s, 0, memory);
+}
+
+// `first_pixel` is that of the task's product, counted over all samples.
+static void compute(const step *s, const product_task *t, int64_t first_pixel, int64_t group,
+                    float *out, int64_t pitch, char *scratch) {
   const conv_params *p = s->params;
   const microkernels *mk = microkernels_of(&s->layer);
-  const product_size *size = &p->product.size;
-  product_task t = product_task_at(&p->product, mk, index);
-  int64_t group = p->rows.is_stem ? 0 : t.repeat,
-          first_pixel = p->rows.is_stem ? t.repeat * size->m : 0;
-  product_operands o = {scratch, conv_rows_list(&p->rows, s, &p->product, &t, 0, scratch),
+  const int64_t columns = p->product.size.n;
+  product_operands o = {(void *)scratch,
+                        conv_rows_list(&p->rows, s, &p->product, t, 0, scratch),
                         (const float *)s->layer.packed + group * p->group_floats,
-                        .out_pitch = lane_pitch(s->out, 1), .padding = p->rows.padding};
-  o.out = (float *)s->out->data + first_pixel * o.out_pitch + group * size->n;
-  o.epilogue = epilogue_at(current_epilogue(s, p->epilogue), first_pixel, group * size->n);
-  o.epilogue.bias = p->epilogue.bias + group * padded_columns(mk, size->n);
-  product_run(&p->product, mk, &t, &o);
+                        out,
+                        pitch,
+                        epilogue_at(current_epilogue(s, p->epilogue), first_pixel, group * columns),
+                        p->rows.padding,
+                        .paired_rows = scratch + p->paired_start};
+  o.epilogue.bias = p->epilogue.bias + group * padded_columns(mk, columns);
+  o.pairing = o.weights + p->panel_floats;
+  if (p->gated_start)
+    o.gates = (row_gates){s->in[CONV_GATE].data, lane_pitch(&s->in[CONV_GATE], 1),
+                          tensor_span(s->in, 2, 4), (float *)(scratch + p->gated_start)};
+  product_run(&p->product, mk, t, &o);
+}
+
+void conv_compute_part(const step *s, product_task part, float *out, int64_t pitch, void *scratch) {
+  const conv_params *p = s->params;
+  if (!p->rows.is_stem) {
+    part.first_row += part.repeat * tensor_span(s->out, 2, s->out->rank);
+    part.repeat = 0;
+  }
+  compute(s, &part, 0, 0, out, pitch, scratch);
+}
+
+static void conv_task(const step *s, const product_task *t, void *scratch) {
+  const conv_params *p = s->params;
+  const product_size *size = &p->product.size;
+  const int64_t group = p->rows.is_stem ? 0 : t->repeat,
+                first_pixel = p->rows.is_stem ? t->repeat * size->m : 0,
+                pitch = lane_pitch(s->out, 1);
+  float *out = (float *)s->out->data + (first_pixel + t->first_row) * pitch + group * size->n +
+               t->first_column;
+  compute(s, t, first_pixel, group, out, pitch, scratch);
 }
 
 static ingot_status conv_run(const step *s, const run_env *env) {
   if (is_winograd(&s->layer.tactic))
     winograd_run(s, env);
   else
-    run_tasks(s, env, conv_task, product_task_count(&((const conv_params *)s->params)->product));
+    run_product(s, env, &((const conv_params *)s->params)->product, conv_task);
   return INGOT_OK;
 }
 

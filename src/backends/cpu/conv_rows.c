@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backends/cpu/conv.h"
+#include "backends/cpu/kernels/quads.h"
 
 enum { DEPTH, HEIGHT, WIDTH };
 
@@ -122,6 +123,21 @@ static inline void interleave(const char *restrict from, int64_t from_step, int6
   for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, size);
 }
 
+// The commonest picture: three dense planes of floats. Returns how many pixels it has done.
+static int64_t interleave_three(const float *from, int64_t plane, int64_t count, float *to) {
+  int64_t i = 0;
+  // Each pixel is stored with a fourth float, which the next one overwrites.
+  for (; i + 4 < count; i += 4) {
+    quad r[4] = {0};
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; c++) memcpy(&r[c], from + c * plane + i, sizeof(quad));
+    transpose_quads(r);
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++) memcpy(to + 3 * (i + j), &r[j], sizeof(quad));
+  }
+  return i;
+}
+
 // Copies input columns [from, to) of padded row `y` into a row of the band.
 static void stage_row(const conv_rows *r, const tensor *x, int64_t sample, int64_t y, int64_t from,
                       int64_t to, int padding_byte, char *row) {
@@ -133,10 +149,17 @@ static void stage_row(const conv_rows *r, const tensor *x, int64_t sample, int64
           end = clamp_i64(left + w->input[WIDTH], first, to);
   memset(row + from * pixel, padding_byte, (size_t)((first - from) * pixel));
   memset(row + end * pixel, padding_byte, (size_t)((to - end) * pixel));
-  for (int64_t c = 0; c < x->shape[1] && first < end; c++) {
-    const char *line =
-        (const char *)x->data + size * (sample * x->strides[0] + c * x->strides[1] +
-                                        y * x->strides[2] + (first - left) * x->strides[3]);
+  if (first == end) return;
+  const char *start = (const char *)x->data + size * (sample * x->strides[0] + y * x->strides[2]);
+  if (x->strides[1] == 1 && x->strides[3] == x->shape[1]) {
+    memcpy(row + first * pixel, start + (first - left) * pixel, (size_t)((end - first) * pixel));
+    return;
+  }
+  if (size == sizeof(float) && x->shape[1] == 3 && x->strides[3] == 1)
+    first += interleave_three((const float *)start + first - left, x->strides[1], end - first,
+                              (float *)(row + first * pixel));
+  for (int64_t c = 0; c < x->shape[1]; c++) {
+    const char *line = start + size * (c * x->strides[1] + (first - left) * x->strides[3]);
     char *target = row + first * pixel + c * size;
     if (size == 1)
       interleave(line, x->strides[3], end - first, target, pixel, 1);
@@ -177,6 +200,7 @@ int64_t conv_rows_list(const conv_rows *r, const step *s, const product_plan *pl
                        const product_task *t, int padding_byte, void *scratch) {
   const int mr = microkernels_of(&s->layer)->mr;
   char *room = (char *)scratch + product_table_bytes(plan);
+  if (t->has_rows) return 0;
   if (r->is_stem) {
     stage_band(r, s->in, t, mr, padding_byte, scratch, room);
     return 0;

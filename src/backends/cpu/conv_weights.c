@@ -1,5 +1,6 @@
 // Packs a convolution's weights: each group's panels, then each group's bias.
 #include "backends/cpu/conv.h"
+#include "backends/cpu/pairing.h"
 #include "backends/cpu/panels.h"
 
 product_size conv_filter_size(const node *n) {
@@ -14,9 +15,14 @@ static int64_t packed_taps(const layer *l, const product_size *size) {
                                              : size->taps;
 }
 
-int64_t conv_group_floats(const layer *l) {
+int64_t conv_panel_floats(const layer *l) {
   product_size size = conv_filter_size(l->node);
   return packed_taps(l, &size) * size.k * padded_columns(microkernels_of(l), size.n);
+}
+
+int64_t conv_group_floats(const layer *l) {
+  product_size size = conv_filter_size(l->node);
+  return conv_panel_floats(l) + pairing_floats(l, &size);
 }
 
 const float *conv_bias(const layer *l) {
@@ -53,8 +59,12 @@ ingot_status conv_pack(const layer *l, void *packed, block *spare) {
   constant_stream stream = {l->node->in[1]->constant, spare};
   matrix_source group = {NULL, size.taps, size.k, size.n, 1, size.taps, size.taps * size.k};
   float *to = packed;
-  for (int64_t g = 0; g < size.repeats; g++, to += conv_group_floats(l))
-    PASS(l->tactic.form == FORM_PLAIN ? pack_stream(microkernels_of(l), &stream, group, to)
-                                      : pack_transformed(l, &stream, group, to));
+  const bool is_transformed =
+      l->tactic.form == FORM_WINOGRAD_2 || l->tactic.form == FORM_WINOGRAD_4;
+  for (int64_t g = 0; g < size.repeats; g++, to += conv_group_floats(l)) {
+    PASS(is_transformed ? pack_transformed(l, &stream, group, to)
+                        : pack_stream(microkernels_of(l), &stream, group, to));
+    pairing_pack(l, &size, to, to + conv_panel_floats(l));
+  }
   return pack_bias(l, size.repeats, size.n, spare, to);
 }

@@ -1,11 +1,12 @@
 #include "backends/cpu/cpu.h"
 
+#include "backends/cpu/bands.h"
 #include "base/log.h"
 #include "ops/fused.h"
 #include "passes/passes.h"
 
 // Raise it when a change to the kernels makes older timings misleading.
-enum { KERNEL_REVISION = 1 };
+enum { KERNEL_REVISION = 2 };
 
 ingot_status cpu_open(arena *memory, int threads, float_format floats, const device **opened) {
   cpu_device *cpu = ARENA_NEW(memory, cpu_device, 1);
@@ -31,11 +32,13 @@ static ingot_status lower_for_cpu(const device *d, graph *g, rule_tally **tallie
   PASS(pass_lower(
       g, &(lowering){takes_any_layer, d->floats == FLOATS_BF16, .takes_result_factors = true},
       tallies));
-  return pass_join_formulas(g, tallies);
+  PASS(pass_join_formulas(g, tallies));
+  return pass_band_layers(g, banding_pays, d, tallies);
 }
 
 static const kernel *const kernels[] = {&callback_kernel,
                                         &custom_kernel,
+                                        &banded_kernel,
                                         &depthwise_kernel,
                                         &conv_kernel,
                                         &matmul_kernel,
@@ -72,7 +75,13 @@ static const kernel *const kernels[] = {&callback_kernel,
 
 static const kernel *choose_kernel(const node *n) { return first_accepting(kernels, n); }
 
-const backend cpu_backend = {"cpu", lower_for_cpu, choose_kernel, &copy_kernel, cpu_probe};
+// How wide a group may be depends on the vectors.
+static const kernel *choose_for_groups(const device *d, const node *n) {
+  return fits_depthwise(&((const cpu_device *)d)->processor, n) ? &depthwise_kernel : NULL;
+}
+
+const backend cpu_backend = {"cpu",        lower_for_cpu, choose_kernel,
+                             &copy_kernel, cpu_probe,     choose_for_groups};
 
 bool is_float32_of_any_rank(const node *n) {
   if (!node_input(n, 0) || n->in[0]->fact.type.dtype != INGOT_FLOAT32) return false;

@@ -1,15 +1,24 @@
-// Convolution with one filter for each channel, in one or two dimensions.
+// Convolution with one filter for each channel, or in groups of channels that fit a vector, in one
+// or two dimensions.
+#include "backends/cpu/bands.h"
 #include "backends/cpu/conv.h"
 #include "backends/cpu/panels.h"
 #include "ops/fused.h"
 
 enum { HEIGHT = 1, WIDTH = 2 };
 
-static bool depthwise_accepts(const node *n) {
+static bool has_groups_within(const node *n, int64_t lanes) {
   if (!is_constant_conv(n)) return false;
   const tensor *w = conv_weights(n);
-  return w->rank <= 4 && w->shape[1] == 1 && w->shape[0] > 1 &&
-         attr_int(n, "group", 1) == w->shape[0];
+  const int64_t groups = attr_int(n, "group", 1);
+  return w->rank <= 4 && groups > 1 && groups * w->shape[1] == w->shape[0] &&
+         lanes % w->shape[1] == 0;
+}
+
+static bool depthwise_accepts(const node *n) { return has_groups_within(n, 1); }
+
+bool fits_depthwise(const processor *p, const node *n) {
+  return has_groups_within(n, p->kernels->lanes);
 }
 
 // The filters come first, then the bias.
@@ -34,12 +43,14 @@ static ingot_status depthwise_pack(const layer *l, void *packed, block *spare) {
   return pack_bias(l, 1, channels, spare, (float *)packed + filter_floats(l));
 }
 
-// A unit of work is one output row of one part of the channels.
+// A unit of work is a few output rows of one part of the channels.
 typedef struct {
   window window;
   epilogue epilogue;
   int64_t rows, part_channels, parts;
 } depthwise_params;
+
+enum { UNIT_ROWS = 2 };
 
 static ingot_status depthwise_bind(step *s, arena *memory) {
   const float *bias = (const float *)s->layer.packed + filter_floats(&s->layer);
@@ -47,47 +58,57 @@ static ingot_status depthwise_bind(step *s, arena *memory) {
   const int64_t channels = s->out->shape[1], threads = s->layer.device->threads;
   p.rows = s->out->shape[0] * p.window.output[HEIGHT];
   // Channels are cut only when there are too few rows for the threads.
-  p.part_channels =
-      even_part(channels, ceil_div(channels, ceil_div(3 * threads, p.rows)), MAX_LANES);
+  const int64_t parts = threads > 1 ? ceil_div(3 * threads, ceil_div(p.rows, UNIT_ROWS)) : 1;
+  p.part_channels = even_part(channels, ceil_div(channels, parts), MAX_LANES);
   p.parts = ceil_div(channels, p.part_channels);
   NEED_MEMORY(s->params = arena_copy(memory, &p, sizeof p));
   return INGOT_OK;
 }
 
-static void depthwise_units(const step *s, int64_t first, int64_t end, void *scratch) {
+void depthwise_band(const step *s, const band *from, int64_t first, int64_t end, void *scratch) {
   const depthwise_params *p = s->params;
   const window *w = &p->window;
-  const epilogue e = current_epilogue(s, p->epilogue);
-  depthwise_args a = {0,
-                      w->input[WIDTH],
-                      w->output[WIDTH],
-                      w->kernel[HEIGHT],
-                      w->kernel[WIDTH],
-                      w->stride[WIDTH],
-                      w->dilation[WIDTH],
-                      w->pad_begin[WIDTH],
-                      .in_pitch = lane_pitch(s->in, 1),
-                      .out_pitch = lane_pitch(s->out, 1)};
-  a.in_row_step = w->dilation[HEIGHT] * a.in_width * a.in_pitch;
-  for (int64_t unit = first; unit < end; unit++) {
-    int64_t row = unit / p->parts, channel = unit % p->parts * p->part_channels;
-    window_reach taps = window_reach_at(w, HEIGHT, row % w->output[HEIGHT]);
-    int64_t line = row / w->output[HEIGHT] * w->input[HEIGHT] + taps.first_input;
-    a.channels = min_i64(p->part_channels, s->out->shape[1] - channel);
-    a.first_tap_row = taps.first_tap;
-    a.tap_rows = taps.count;
-    a.filters = (const float *)s->layer.packed + channel * a.kernel_height * a.kernel_width;
-    a.in = (const float *)s->in->data + line * a.in_width * a.in_pitch + channel;
-    a.out = (float *)s->out->data + row * a.out_width * a.out_pitch + channel;
-    a.epilogue = epilogue_at(e, row * a.out_width, channel);
-    microkernels_of(&s->layer)->depthwise(&a);
+  const tensor *weights = conv_weights(s->layer.node);
+  const int64_t pixel = (from->sample * w->output[HEIGHT] + first) * w->output[WIDTH],
+                out_pitch = lane_pitch(s->out, 1);
+  microkernels_of(&s->layer)->depthwise(
+      &(depthwise_args){from->channels,
+                        from->lines,
+                        w->input[WIDTH],
+                        end - first,
+                        w->output[WIDTH],
+                        w->kernel[HEIGHT],
+                        w->kernel[WIDTH],
+                        w->stride[HEIGHT],
+                        w->stride[WIDTH],
+                        w->dilation[HEIGHT],
+                        w->dilation[WIDTH],
+                        first * w->stride[HEIGHT] - w->pad_begin[HEIGHT] - from->first_line,
+                        -w->pad_begin[WIDTH],
+                        (int)weights->shape[1],
+                        from->data,
+                        from->pitch,
+                        (const float *)s->layer.packed + from->first_channel * weights->strides[0],
+                        (float *)s->out->data + pixel * out_pitch + from->first_channel,
+                        out_pitch,
+                        epilogue_at(current_epilogue(s, p->epilogue), pixel, from->first_channel)});
+}
+
+static void depthwise_units(const step *s, int64_t first, int64_t end, void *scratch) {
+  const depthwise_params *p = s->params;
+  for (int64_t unit = first, count; unit < end; unit += count) {
+    const int64_t row = unit / p->parts * UNIT_ROWS, channel = unit % p->parts * p->part_channels;
+    count = p->parts == 1 ? end - first : 1;
+    run_on_input(s, depthwise_band, channel, min_i64(p->part_channels, s->out->shape[1] - channel),
+                 row, min_i64(row + count * UNIT_ROWS, p->rows), scratch);
   }
 }
 
 static ingot_status depthwise_run(const step *s, const run_env *env) {
   const depthwise_params *p = s->params;
-  run_rows(s, env, depthwise_units, p->rows * p->parts,
-           p->window.output[WIDTH] * p->part_channels * p->window.kernel[HEIGHT]);
+  run_rows(s, env, depthwise_units, ceil_div(p->rows, UNIT_ROWS) * p->parts,
+           UNIT_ROWS * p->window.output[WIDTH] * p->part_channels * p->window.kernel[HEIGHT] *
+               conv_weights(s->layer.node)->shape[1]);
   return INGOT_OK;
 }
 

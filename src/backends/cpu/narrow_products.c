@@ -90,6 +90,7 @@ static int64_t list_rows(const step *s, const product_task *t, int zero, void *t
   const narrow_params *p = s->params;
   if (is_narrow_conv(s->layer.node))
     return conv_rows_list(&p->rows, s, &p->product, t, zero, table);
+  if (t->has_rows) return 0;
   narrow_rows x;
   int64_t pitch = lane_pitch(s->in, s->in->rank - 1);
   point_rows(&x, s->in, t->first_row * pitch, pitch);
@@ -102,29 +103,28 @@ static void point_at(narrow_rows *r, const tensor *t, int axis, int64_t row, int
   point_rows(r, t, row * pitch + column, pitch);
 }
 
-static void narrow_task(const step *s, int64_t index, void *scratch) {
+static void narrow_task(const step *s, const product_task *t, void *scratch) {
   const narrow_params *p = s->params;
   const node *n = s->layer.node;
   const microkernels *mk = microkernels_of(&s->layer);
   const product_size *size = &p->product.size;
-  const product_task t = product_task_at(&p->product, mk, index);
   const bool of_codes = is_integer_product(n);
   const int axis = lane_axis(n, s->out);
-  const int64_t group = p->rows.is_stem ? 0 : t.repeat, end = t.first_column + t.columns;
-  const int64_t row = t.first_row + (p->rows.is_stem ? t.repeat * size->m : 0);
+  const int64_t group = p->rows.is_stem ? 0 : t->repeat, end = t->first_column + t->columns;
+  const int64_t row = t->first_row + (p->rows.is_stem ? t->repeat * size->m : 0);
   ending e = p->ending;
   narrow_gemm_args g = {
-      t.rows,          .bytes = p->tap_bytes, .taps = size->taps,
+      t->rows,         .bytes = p->tap_bytes, .taps = size->taps,
       .rows = scratch, .ending = &e,          .padding = of_codes ? p->rows.padding : NULL};
   if (of_codes) read_input_coding(s, row, &e, &g.zeros);
-  g.a_ahead = list_rows(s, &t, g.zeros.zero, scratch) * 2 * mk->mr;
-  for (int64_t column = t.first_column; column < end; column += g.n, g.a_ahead = 0) {
+  g.a_ahead = list_rows(s, t, g.zeros.zero, scratch) * 2 * mk->mr;
+  for (int64_t column = t->first_column; column < end; column += g.n, g.a_ahead = 0) {
     const int64_t at = group * p->group_words + column, depth = size->taps * size->k;
     const uint32_t *panels = p->weights.panels + group * p->group_words;
     g.n = min_i64(p->product.block_columns, end - column);
     g.b = panels + column * depth;
     if (p->product.prefetch_weights)
-      g.next_b = (uintptr_t)(panels + (column + g.n < end ? column + g.n : t.first_column) * depth);
+      g.next_b = (uintptr_t)(panels + (column + g.n < end ? column + g.n : t->next.column) * depth);
     e.bias = p->weights.bias + at;
     if (of_codes) e.scales = p->weights.scales + at;
     if (node_input(n, INTEGER_RESULT_FACTORS)) e.factors = p->weights.factors + at;
@@ -138,7 +138,7 @@ static void narrow_task(const step *s, int64_t index, void *scratch) {
 }
 
 static ingot_status narrow_run(const step *s, const run_env *env) {
-  run_tasks(s, env, narrow_task, product_task_count(&((const narrow_params *)s->params)->product));
+  run_product(s, env, &((const narrow_params *)s->params)->product, narrow_task);
   return INGOT_OK;
 }
 

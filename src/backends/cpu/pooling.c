@@ -1,4 +1,5 @@
 // Pooling over windows, and over whole pictures.
+#include "backends/cpu/bands.h"
 #include "backends/cpu/narrow.h"
 #include "ops/window.h"
 
@@ -27,47 +28,51 @@ static ingot_status pool_bind(step *s, arena *memory) {
 }
 
 // `a` has no pointers yet. Codes give codes for a maximum, and otherwise floats.
-static void pool_into(const step *s, const narrow_rows *coded, pool_args a, int64_t first,
-                      void *out) {
+static void pool_into(const step *s, const narrow_rows *coded, pool_args a, const void *in,
+                      int64_t first, void *out) {
   const microkernels *mk = microkernels_of(&s->layer);
   if (s->in->dtype == INGOT_FLOAT32) {
-    a.in = (const float *)s->in->data + first;
+    a.in = (const float *)in + first;
     a.out = out;
     mk->pool(&a);
   } else {
     mk->code_pool(&(code_pool_args){a.is_max, a.scale * coded->scale, coded->zero, a.channels,
                                     a.rows, a.columns, a.row_step, a.column_step,
-                                    (const uint8_t *)s->in->data + first, out});
+                                    (const uint8_t *)in + first, out});
   }
 }
 
-static void pool_rows(const step *s, int64_t first, int64_t end, void *scratch) {
+void pool_band(const step *s, const band *from, int64_t first, int64_t end, void *scratch) {
   const pool_params *p = s->params;
   const window *w = &p->window;
-  const int64_t pitch = lane_pitch(s->in, 1), out_pitch = lane_pitch(s->out, 1);
-  pool_args a = {s->layer.node->op == &op_max_pool, .channels = s->in->shape[1],
+  const int64_t pitch = from->pitch, out_pitch = lane_pitch(s->out, 1);
+  pool_args a = {s->layer.node->op == &op_max_pool, .channels = from->channels,
                  .row_step = w->dilation[HEIGHT] * w->input[WIDTH] * pitch,
                  .column_step = w->dilation[WIDTH] * pitch};
   ending e = p->ending;
   const narrow_rows means = {INGOT_FLOAT32, scratch, a.channels * (int64_t)sizeof(float)};
   const narrow_rows *to = s->scratch_bytes ? &means : &e.out;
   for (int64_t row = first; row < end; row++) {
-    window_reach down = window_reach_at(w, HEIGHT, row % w->output[HEIGHT]);
-    int64_t line =
-        (row / w->output[HEIGHT] * w->input[HEIGHT] + down.first_input) * w->input[WIDTH];
-    point_rows(&e.out, s->out, row * w->output[WIDTH] * out_pitch, out_pitch);
+    window_reach down = window_reach_at(w, HEIGHT, row);
+    const int64_t line = down.count ? (down.first_input - from->first_line) * w->input[WIDTH] : 0,
+                  pixel = (from->sample * w->output[HEIGHT] + row) * w->output[WIDTH];
+    point_rows(&e.out, s->out, pixel * out_pitch + from->first_channel, out_pitch);
     for (int64_t x = 0; x < w->output[WIDTH]; x++) {
       window_reach across = window_reach_at(w, WIDTH, x);
       a.rows = down.count;
       a.columns = across.count;
       a.scale = 1 / (float)(p->counts_padding ? down.padded_count * across.padded_count
                                               : a.rows * a.columns);
-      pool_into(s, &p->in, a, (line + across.first_input) * pitch,
+      pool_into(s, &p->in, a, from->data, (line + across.first_input) * pitch,
                 (char *)to->data + x * to->pitch);
     }
     if (to == &means)
       microkernels_of(&s->layer)->recode(&(recode_args){w->output[WIDTH], a.channels, means, &e});
   }
+}
+
+static void pool_rows(const step *s, int64_t first, int64_t end, void *scratch) {
+  run_on_input(s, pool_band, 0, s->in->shape[1], first, end, scratch);
 }
 
 static ingot_status pool_run(const step *s, const run_env *env) {
@@ -126,7 +131,7 @@ static void pool_part(void *job, int64_t task, int member) {
   int64_t pixels = tensor_span(x, 2, x->rank), part = task % j->parts, pitch = lane_pitch(x, 1);
   int64_t first = share_start(pixels, j->parts, part);
   int64_t count = share_start(pixels, j->parts, part + 1) - first;
-  pool_into(j->step, &j->in, over_pixels(j->step, count, pitch, 1),
+  pool_into(j->step, &j->in, over_pixels(j->step, count, pitch, 1), x->data,
             (task / j->parts * pixels + first) * pitch, j->partial + task * x->shape[1]);
 }
 

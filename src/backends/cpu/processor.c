@@ -132,5 +132,8 @@ ingot_status processor_detect(processor *p) {
   const instruction_set *set = instruction_sets;
   PASS(choose_set(&set));
   p->kernels = set->kernels;
+#ifdef __x86_64__
+  p->has_separate_adders = __builtin_cpu_is("amd");
+#endif
   return INGOT_OK;
 }

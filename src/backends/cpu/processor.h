@@ -19,6 +19,7 @@ typedef struct {
   char name[64];
   const microkernels *kernels;  // The best that it supports and INGOT_CPU_ISA allows.
   int64_t l2_bytes;             // Of one core.
+  bool has_separate_adders;     // As many as its multipliers, for its widest vectors.
 } processor;
 
 ingot_status processor_detect(processor *p);

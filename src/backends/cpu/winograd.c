@@ -3,6 +3,7 @@
 // scratch. Transformed filters are up to four times the size, so "compact" tactics keep the plain
 // ones and transform a panel at a time as they go: that wins where few tiles share large, cold
 // weights.
+#include <math.h>
 #include <stdio.h>
 
 #include "backends/cpu/conv.h"
@@ -21,15 +22,21 @@ typedef struct {
   double tiles, channels, columns;
 } workload;
 
-// In vector multiply-adds; the three costs are rough, for each vector that is transformed or
-// fetched.
+// In vector multiply-adds. The costs are rough, for each vector that is transformed or fetched.
 static double estimated_cost(const layer *l, int tile, bool compact, workload w) {
-  const double transform_cost = 9, filter_cost = 4, memory_cost = 6;
-  double positions = positions_of(tile), lanes = microkernels_of(l)->lanes,
-         filters = w.channels * w.columns / lanes;
-  double passes = w.tiles / 64 + 1;
-  return positions * (w.tiles * (filters + transform_cost * (w.channels + w.columns) / lanes) +
-                      filters * (compact ? filter_cost * passes : memory_cost));
+  const double transform_cost = 9, filter_cost = 10, plain_fetch_cost = 13;
+  const double hidden_fetch_cost = 7, bare_fetch_cost = 34;  // With and without work to hide it.
+  const microkernels *mk = microkernels_of(l);
+  const double positions = positions_of(tile), filters = w.channels * w.columns / mk->lanes;
+  // Threads that cannot split the columns each need all the filters.
+  const double readers = fmax(1, l->device->threads / ceil(w.columns / mk->nr));
+  const double work =
+      positions * w.tiles * (filters + transform_cost * (w.channels + w.columns) / mk->lanes);
+  if (compact)
+    return work +
+           filters * (9 * plain_fetch_cost + positions * filter_cost) * fmax(readers, w.tiles / 64);
+  const double fetches = positions * filters * readers * mk->lanes / MAX_LANES;
+  return fmax(work + fetches * hidden_fetch_cost, fetches * bare_fetch_cost);
 }
 
 static tactic make_tactic(int tile, bool compact, int block_size, int split) {
@@ -109,7 +116,9 @@ static void choose_tasks(const layer *l, winograd_params *p, int64_t tiles) {
   const microkernels *mk = microkernels_of(l);
   const int *knobs = l->tactic.knobs;
   int64_t fitting = l2_floats(l) / 2 / positions_of(p->tile) / (p->channels + mk->nr);
-  int64_t wanted = p->compact ? 64 : clamp_i64(fitting, 24, 60);
+  // Each block of tiles reads all the filters, so where those overflow the cache, blocks are long.
+  const bool filters_fit = positions_of(p->tile) * p->channels * p->columns <= l2_floats(l);
+  int64_t wanted = p->compact ? 64 : clamp_i64(fitting, filters_fit ? 24 : 54, 60);
   if (knobs[BLOCK]) wanted = knobs[BLOCK] < 0 ? wanted / 2 : wanted * 2;
   int64_t groups = ceil_div(tiles, mk->mr), panels = ceil_div(p->columns, mk->nr),
           threads = l->device->threads;
@@ -121,9 +130,6 @@ static void choose_tasks(const layer *l, winograd_params *p, int64_t tiles) {
   t->row_blocks = min_i64(groups, round_up(t->row_blocks, ceil_div(threads, t->column_ranges)));
   t->max_rows = ceil_div(groups, t->row_blocks) * mk->mr;
 }
-
-// An odd number of cache lines, so that the positions of a tile fall into different cache sets.
-static int64_t odd_lines(int64_t floats) { return (ceil_div(floats, MAX_LANES) | 1) * MAX_LANES; }
 
 ingot_status winograd_bind(step *s, arena *memory) {
   const layer *l = &s->layer;

@@ -1,4 +1,5 @@
 // Conversions and transposition.
+#include "backends/cpu/kernels/quads.h"
 #include "backends/cpu/kernels/vec.h"
 
 void isa_widen_halves(const uint16_t *in, float *out, int64_t count) {
@@ -13,25 +14,11 @@ void isa_narrow_to_halves(const float *in, uint16_t *out, int64_t count) {
   for (; i < count; i++) out[i] = half_from_float(in[i]);
 }
 
-// As integers, since any 4-byte type travels through here and must keep its bits.
-typedef uint32_t quad __attribute__((vector_size(16)));
-
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
-#endif
-
 INLINE void transpose_4x4(const float *in, int64_t in_pitch, float *out, int64_t out_pitch) {
   quad r[4];
   UNROLL
   for (int i = 0; i < 4; i++) memcpy(&r[i], in + i * in_pitch, sizeof(quad));
-  quad low01 = SHUFFLE(r[0], r[1], 0, 4, 1, 5), high01 = SHUFFLE(r[0], r[1], 2, 6, 3, 7);
-  quad low23 = SHUFFLE(r[2], r[3], 0, 4, 1, 5), high23 = SHUFFLE(r[2], r[3], 2, 6, 3, 7);
-  r[0] = SHUFFLE(low01, low23, 0, 1, 4, 5);
-  r[1] = SHUFFLE(low01, low23, 2, 3, 6, 7);
-  r[2] = SHUFFLE(high01, high23, 0, 1, 4, 5);
-  r[3] = SHUFFLE(high01, high23, 2, 3, 6, 7);
+  transpose_quads(r);
   UNROLL
   for (int i = 0; i < 4; i++) memcpy(out + i * out_pitch, &r[i], sizeof(quad));
 }

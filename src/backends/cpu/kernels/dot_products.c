@@ -1,5 +1,5 @@
 // Products of narrow elements. A word of a row, four codes or two bfloats, meets a vector of words.
-#include "backends/cpu/kernels/vec_narrow.h"
+#include "backends/cpu/kernels/plain_ending.h"
 
 enum { WORD = 4, LINE_BYTES = 64 };
 
@@ -287,12 +287,37 @@ INLINE void prefetch_later_rows(const narrow_gemm_args *g, const void *const *ro
       prefetch_far((uintptr_t)rows[(g->taps - 1) * MR + i] + (uintptr_t)(g->a_ahead + at));
 }
 
+// A whole tile with a plain ending, whose sums never leave the registers.
+static void plain_code_tile(const narrow_gemm_args *g, const settled_ending *s,
+                            const tile_rows *needed, int64_t row, int64_t column,
+                            prefetcher *ahead) {
+  ivec sums[MR * TILE_VECTORS];
+  UNROLL
+  for (int i = 0; i < MR; i++)
+    prefetch_to_write((uintptr_t)s->out.data + (uintptr_t)((row + i) * s->out.pitch + column));
+  if (s->residual.data) {
+    UNROLL
+    for (int i = 0; i < MR; i++)
+      prefetch_near((uintptr_t)s->residual.data +
+                    (uintptr_t)((row + i) * s->residual.pitch + column));
+  }
+  multiply_tile((tile_kind){false, MR, TILE_VECTORS}, g, needed, column, ahead, sums);
+  OPAQUE(s);
+  OPAQUE(g);
+  if (s->residual.data)
+    finish_plain_rows(g->ending, s, sums, row, MR, column, true);
+  else
+    finish_plain_rows(g->ending, s, sums, row, MR, column, false);
+}
+
 INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTORS][MR]) {
   const ending *e = g->ending;
   const zero_points *z = &g->zeros;
   prefetcher next_b = {(uintptr_t)g->rows};  // With nothing to fetch, it stays on a warm line.
   if (g->next_b)
     next_b = (prefetcher){g->next_b, min_i64(ceil_div(NR * WORD, ceil_div(g->m, MR)), LINE_BYTES)};
+  const settled_ending s = settle(e);
+  const bool ends_plainly = is_plain(e, &s) && !z->row_zeros && !z->weight_zeros;
   for (int64_t row = 0; row < g->m; row += MR) {
     const void *const *rows = g->rows + row * g->taps;
     const int m = (int)min_i64(MR, g->m - row);
@@ -303,6 +328,10 @@ INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTOR
     const tile_rows needed = without_padding(g, rows, m);
     for (int64_t column = 0; column < g->n; column += NR) {
       const int64_t width = min_i64(NR, g->n - column);
+      if (ends_plainly && m == MR && width == NR) {
+        plain_code_tile(g, &s, &needed, row, column, &next_b);
+        continue;
+      }
       ivec sums[MR * TILE_VECTORS];
       prefetch_rows(&e->out, row, m, column, width, true);
       if (e->residual.data) prefetch_rows(&e->residual, row, m, column, width, false);

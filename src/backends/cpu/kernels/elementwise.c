@@ -28,22 +28,31 @@ void isa_activate(const activation *a, const float *in, float *out, int64_t coun
   }
 }
 
-static void add_ragged_residual(const epilogue *e, const tile_target *t, vec *sums) {
-  for (int i = 0; i < t->rows; i++)
-    for (int j = 0; j < t->vectors; j++)
-      *sums++ +=
-          vec_load_upto(e->residual + tile_offset(t, e->residual_pitch, i, j), tile_width(t, j));
+// Like next_row(), without dividing. *place counts along the span.
+INLINE int64_t after_row(const tile_target *t, int64_t pitch, int64_t row, int *place) {
+  if (++*place != t->span) return row + pitch;
+  *place = 0;
+  return row + (t->line_pixels - t->span + 1) * pitch;
 }
 
-void isa_finish_ragged_tile(const epilogue *e, const tile_target *t, vec *sums) {
+static void add_ragged_residual(const epilogue *e, const tile_target *t, vec *sums) {
+  int64_t row = t->column;
+  for (int i = 0, place = 0; i < t->rows; i++, row = after_row(t, e->residual_pitch, row, &place))
+    for (int j = 0; j < t->vectors; j++)
+      *sums++ += vec_load_upto(e->residual + row + (int64_t)j * LANES, tile_width(t, j));
+}
+
+void isa_finish_ragged_tile(const epilogue *e, const tile_target *shared, vec *sums) {
+  const tile_target copy = *shared, *t = &copy;
   if (e->residual && e->residual_first) add_ragged_residual(e, t, sums);
   if (e->activation.kind != ACTIVATION_NONE)
     isa_activate(&e->activation, (float *)sums, (float *)sums,
                  (int64_t)t->rows * t->vectors * LANES);
   if (e->residual && !e->residual_first) add_ragged_residual(e, t, sums);
-  for (int i = 0; i < t->rows; i++)
+  int64_t row = t->column;
+  for (int i = 0, place = 0; i < t->rows; i++, row = after_row(t, t->out_pitch, row, &place))
     for (int j = 0; j < t->vectors; j++)
-      vec_store_upto(t->out + tile_offset(t, t->out_pitch, i, j), *sums++, tile_width(t, j));
+      vec_store_upto(t->out + row + (int64_t)j * LANES, *sums++, tile_width(t, j));
 }
 
 INLINE vec combine(map_kind kind, vec a, vec b) {

@@ -1,5 +1,5 @@
 // From sums or codes to a layer's result, and the other small kernels on codes.
-#include "backends/cpu/kernels/vec_narrow.h"
+#include "backends/cpu/kernels/plain_ending.h"
 
 // So that the activations round alike with and without instructions for it.
 #define vec_fma(a, b, c) ((a) * (b) + (c))
@@ -8,16 +8,6 @@
 // An ending takes this many vectors at once, as each is a long chain of dependent steps. Where
 // there are fewer, the last is repeated.
 enum { CHAINS = MR };
-
-INLINE vec load_row(ingot_dtype dtype, const narrow_rows *r, const char *at, int64_t count) {
-  if (dtype == INGOT_FLOAT32) return vec_load_upto((const float *)at, count);
-  return ivec_to_floats(ivec_load_codes_upto((const uint8_t *)at, count) - r->zero) * r->scale;
-}
-
-// NaN becomes the lowest code.
-INLINE ivec steps_to_codes(vec steps, float low, float high, int zero) {
-  return ivec_round(vec_min(vec_max(steps, vec_set(low)), vec_set(high))) + zero;
-}
 
 // Where the chains' vectors lie in some rows: chain i at first + offsets[i], in bytes.
 typedef struct {
@@ -60,30 +50,6 @@ static __attribute__((noinline)) void activate_slowly(const activation *a, vec *
                            (int64_t)CHAINS * LANES);
   else
     for (int i = 0; i < CHAINS; i++) x[i] = vec_activate(a->kind, a->alpha, a->beta, x[i]);
-}
-
-// What is worked out once for an ending. A last clamp is merged into that of the codes.
-typedef struct {
-  narrow_rows residual, out;
-  activation activation;
-  bool adds_first, adds_last;
-  float reciprocal, low, high;
-} settled_ending;
-
-INLINE settled_ending settle(const ending *e) {
-  bool adds = e->residual.data;
-  settled_ending s = {e->residual, e->out, e->activation, adds && e->residual_first,
-                      adds && !e->residual_first};
-  if (s.out.dtype != INGOT_UINT8) return s;
-  s.reciprocal = 1 / s.out.scale;
-  s.low = (float)-s.out.zero;
-  s.high = s.low + UINT8_MAX;
-  const activation *a = &s.activation;
-  if (a->kind == ACTIVATION_CLAMP && !s.adds_last && a->alpha == 0 && a->beta == INFINITY) {
-    s.low = 0;
-    s.activation.kind = ACTIVATION_NONE;
-  }
-  return s;
 }
 
 // Codes are coarse, so a cubic will do for the power of two.
@@ -166,37 +132,6 @@ static __attribute__((noinline)) void finish_ragged(const ending *e, const ivec 
   const settled_ending s = settle(e);
   for (int64_t done = 0; done < width; done += LANES)
     finish_column(e, &s, sums++, row, m, column + done, width - done);
-}
-
-// Most layers of a convolutional network end so: from codes to codes, with at most a ReLU.
-INLINE bool is_plain(const ending *e, const settled_ending *s) {
-  return e->scales && !e->row_scales && !e->factors && s->out.dtype == INGOT_UINT8 &&
-         s->activation.kind == ACTIVATION_NONE &&
-         (!s->residual.data || s->residual.dtype == INGOT_UINT8);
-}
-
-// The arithmetic of finish_column(), a row of a whole tile at a time, which takes one store.
-INLINE void finish_plain_rows(const ending *e, const settled_ending *s, const ivec *sums,
-                              int64_t row, int m, int64_t column, bool adds) {
-  vec scales[TILE_VECTORS], bias[TILE_VECTORS];
-  UNROLL
-  for (int64_t j = 0; j < TILE_VECTORS; j++) {
-    scales[j] = vec_load(e->scales + column + j * LANES) * e->scale;
-    bias[j] = vec_load(e->bias + column + j * LANES);
-  }
-  for (int64_t i = row; i < row + m; i++, sums += TILE_VECTORS) {
-    ivec codes[TILE_VECTORS];
-    UNROLL
-    for (int64_t j = 0; j < TILE_VECTORS; j++) {
-      vec x = ivec_to_floats(sums[j]) * scales[j] + bias[j];
-      if (adds) {
-        const char *added = (const char *)s->residual.data + i * s->residual.pitch + column;
-        x += load_row(INGOT_UINT8, &s->residual, added + j * LANES, LANES);
-      }
-      codes[j] = steps_to_codes(x * s->reciprocal, s->low, s->high, s->out.zero);
-    }
-    ivec_store_code_row((uint8_t *)s->out.data + i * s->out.pitch + column, codes);
-  }
 }
 
 static __attribute__((noinline)) void finish_columns(const ending *e, const ivec *sums, int64_t row,

@@ -3,29 +3,29 @@
 
 #include "backends/cpu/kernels/vec_math.h"
 
-// Sum (i, j) is sums[i * vectors + j]. It belongs at pixels[i], in the output and in the residual,
-// at columns column + j * LANES onwards; `width` columns are left from `column` on.
+// Sum (i, j) is sums[i * vectors + j]. It belongs at pixel i, in the output and in the residual, at
+// columns column + j * LANES onwards; `width` columns are left from `column` on.
 typedef struct {
   int rows, vectors;
-  const int64_t *pixels;  // NULL for 0, 1, 2...
   int64_t column, width;
   float *out;
   int64_t out_pitch;
+  // Unless this is 0, the pixels are a patch of a picture: `span` of each line, of `line_pixels`.
+  int span;
+  int64_t line_pixels;
 } tile_target;
 
-INLINE int64_t tile_offset(const tile_target *t, int64_t pitch, int i, int j) {
-  return (t->pixels ? t->pixels[i] : i) * pitch + t->column + (int64_t)j * LANES;
+// The offset of row i, given that of the row before it.
+INLINE int64_t next_row(const tile_target *t, int64_t pitch, int i, int64_t previous) {
+  int64_t offset = !i                            ? t->column
+                   : t->span && i % t->span == 0 ? previous + (t->line_pixels - t->span + 1) * pitch
+                                                 : previous + pitch;
+  OPAQUE(offset);
+  return offset;
 }
 
 INLINE int64_t tile_width(const tile_target *t, int j) {
   return j < t->vectors - 1 ? LANES : t->width - (int64_t)j * LANES;
-}
-
-// The offset of row i, given that of the row before it.
-INLINE int64_t next_row(const tile_target *t, int64_t pitch, int i, int64_t previous) {
-  int64_t offset = t->pixels || !i ? tile_offset(t, pitch, i, 0) : previous + pitch;
-  OPAQUE(offset);
-  return offset;
 }
 
 // The inline functions take only whole vectors.
@@ -91,9 +91,13 @@ INLINE void apply_epilogue(const epilogue *e, const tile_target *t, vec *sums) {
   const int count = t->rows * t->vectors;
   if (e->residual && e->residual_first) add_tile(e->residual, e->residual_pitch, t, sums);
   if (e->activation.kind == ACTIVATION_CLAMP) {
+    const vec low = vec_set(e->activation.alpha), high = vec_set(e->activation.beta);
     UNROLL
-    for (int i = 0; i < count; i++)
-      sums[i] = vec_clamp(sums[i], e->activation.alpha, e->activation.beta);
+    for (int i = 0; i < count; i++) sums[i] = vec_max(low, sums[i]);
+    if (e->activation.beta != INFINITY) {
+      UNROLL
+      for (int i = 0; i < count; i++) sums[i] = vec_min(high, sums[i]);
+    }
   } else if (follows_lines(&e->activation, count, sums)) {
     apply_lines(e->activation.formula->lines, count, sums);
   } else if (e->activation.kind != ACTIVATION_NONE) {

@@ -3,11 +3,13 @@
 // microkernel reads or writes outside its operands, allocates, locks or fails.
 #pragma once
 
+#include "base/numbers.h"
 #include "ops/formula.h"
 
 // Upper bounds over all instruction sets.
 #define MAX_LANES 16
 #define MAX_TILE_ROWS 6
+#define MAX_TILE_COLUMNS 64
 
 // What happens to a sum on its way out: + bias, then the activation and the residual in either
 // order.
@@ -18,6 +20,13 @@ typedef struct {
   bool residual_first;
   activation activation;
 } epilogue;
+
+// The same epilogue for the tile whose first element is at this row and column.
+static inline epilogue epilogue_at(epilogue e, int64_t row, int64_t column) {
+  if (e.bias) e.bias += column;
+  if (e.residual) e.residual += row * e.residual_pitch + column;
+  return e;
+}
 
 // C[m,n] = epilogue(sum over t < taps of A_t[m,k] * B_t[k,n]). A matrix product has one tap.
 // Sizes: 1 <= m <= mr, n >= 1, k >= 0, taps >= 1.
@@ -43,6 +52,49 @@ typedef struct {
   int64_t a_ahead, next_b_bytes;
   uintptr_t next_b;
 } gemm_args;
+
+// ---- Paired products. Where adders are separate from multipliers, the first two of every four
+// terms take one multiplication: a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1. That is
+// accurate only if a and b are alike in size, so both are brought near 1 by powers of two.
+
+// A tile of rows of A, for one block of the depth.
+typedef struct {
+  _Alignas(64) float scales[MAX_TILE_ROWS];  // What the row was divided by; 0 for a row of zeros.
+  float terms[MAX_TILE_ROWS];                // The sum of a0 a1.
+  bool can_pair;                             // Not if a row is near the end of the range.
+  _Alignas(64) float data[];                 // Rows are odd_lines(depth) apart.
+} paired_rows;
+
+// An odd number of cache lines, so that rows fall into different sets.
+static inline int64_t odd_lines(int64_t floats) {
+  return (ceil_div(floats, MAX_LANES) | 1) * MAX_LANES;
+}
+
+// The same for a panel of B.
+typedef struct {
+  _Alignas(64) float scales[MAX_TILE_COLUMNS];
+  float terms[MAX_TILE_COLUMNS];
+  // Not if a column has many zeros or tiny weights: the inputs that it ignores would then leave
+  // their rounding errors in it.
+  bool can_pair;
+} paired_panel;
+
+// A row of B whose factor is this large is as good as zero.
+#define LARGEST_ROW_FACTOR 0x1p40F
+
+typedef struct {
+  // Adds the size of each row, among columns of like size, to sizes[depth]. The panel is dense,
+  // and its width is whole vectors.
+  void (*weigh_panel)(const float *panel, int64_t depth, int64_t width, float *sizes);
+  // Multiplies each row by its factor, divides each column by its scale, and describes the result.
+  // The depth is a multiple of 4.
+  void (*pair_panel)(float *panel, int64_t depth, int64_t width, const float *factors,
+                     paired_panel *to);
+  // Gathers the A of `g`, times factors[taps * k]. k is a multiple of 4.
+  void (*pair_rows)(const gemm_args *g, const float *factors, paired_rows *to);
+  // As `gemm`, with `a` for its A and one of `panels` for each panel of its B.
+  void (*gemm)(const gemm_args *g, const paired_rows *a, const paired_panel *panels);
+} paired_kernels;
 
 // Winograd's F(m x m, 3 x 3), for tile = m = 2 or 4, works on patches of (m + 2)^2 positions.
 typedef struct {
@@ -72,14 +124,16 @@ typedef struct {
   epilogue epilogue;
 } winograd_output_args;
 
-// One row of a depthwise convolution's output.
+// Some rows of a convolution whose channels mix only within groups that fit a vector. With groups
+// of one it is depthwise. Pixel (y, x) is number y * width + x, in the residual too.
 typedef struct {
-  int64_t channels, in_width, out_width;
-  int64_t kernel_height, kernel_width, stride, dilation, pad_left;
-  int64_t first_tap_row, tap_rows;  // The filter's rows that fall inside the picture.
-  const float *in;                  // The first pixel of the input row under first_tap_row.
-  int64_t in_pitch, in_row_step;
-  const float *filters;  // [vectors of channels][kernel_height][kernel_width][lanes]
+  int64_t channels, in_height, in_width, out_height, out_width;
+  int64_t kernel_height, kernel_width, row_stride, stride, row_dilation, dilation;
+  int64_t top, left;  // The input under the first output's first tap. It may lie outside.
+  int group;          // A power of two, up to `lanes`, that divides `channels`.
+  const float *in;
+  int64_t in_pitch;
+  const float *filters;  // [vectors of channels][group][kernel_height][kernel_width][lanes]
   float *out;
   int64_t out_pitch;
   epilogue epilogue;
@@ -244,6 +298,7 @@ typedef struct {
   const char *name;
   int lanes, mr, nr;
   void (*gemm)(const gemm_args *);
+  const paired_kernels *paired;  // NULL where there are too few registers.
   void (*winograd_input)(const winograd_input_args *);
   void (*winograd_filter)(const winograd_filter_args *);
   void (*winograd_output)(const winograd_output_args *);

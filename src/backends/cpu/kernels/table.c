@@ -11,6 +11,9 @@ const microkernels EXTENSION_NAME(microkernels) = {
     .mr = MR,
     .nr = NR,
     .gemm = isa_gemm,
+#if LANES == 16
+    .paired = &isa_paired,
+#endif
     .winograd_input = isa_winograd_input,
     .winograd_filter = isa_winograd_filter,
     .winograd_output = isa_winograd_output,

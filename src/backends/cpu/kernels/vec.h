@@ -35,6 +35,7 @@
 #define WITH_SUFFIX(name, isa) JOIN_NAMES(name, isa)
 #define ISA_NAME(name) WITH_SUFFIX(name, ISA_SUFFIX)
 #define isa_gemm ISA_NAME(gemm)
+#define isa_paired ISA_NAME(paired)
 #define isa_winograd_input ISA_NAME(winograd_input)
 #define isa_winograd_filter ISA_NAME(winograd_filter)
 #define isa_winograd_output ISA_NAME(winograd_output)
@@ -121,6 +122,7 @@ INLINE void prefetch_to_write(uintptr_t address) {
 }
 
 void isa_gemm(const gemm_args *g);
+extern const paired_kernels isa_paired;
 void isa_winograd_input(const winograd_input_args *a);
 void isa_winograd_filter(const winograd_filter_args *a);
 void isa_winograd_output(const winograd_output_args *a);

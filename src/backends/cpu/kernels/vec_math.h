@@ -3,6 +3,8 @@
 
 #include "backends/cpu/kernels/vec.h"
 
+#define LOG2_E 1.44269504F
+
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
 INLINE vec vec_clamp(vec x, float low, float high) {
@@ -16,13 +18,34 @@ INLINE vec vec_exp_in_range(vec x) {
   // Adding 1.5 * 2^23 rounds to a whole number, which with 127 lands in the low bits as an
   // exponent.
   const float rounder = 12582912.0F + 127;
-  vec shifted = vec_fma(x, vec_set(1.44269504F), vec_set(rounder)), n = shifted - rounder;
+  vec shifted = vec_fma(x, vec_set(LOG2_E), vec_set(rounder)), n = shifted - rounder;
   vec r = vec_fma(n, vec_set(2.12194440e-4F), vec_fma(n, vec_set(-0.693359375F), x));
   vec p = vec_fma(r, vec_set(0.00829031324F), vec_set(0.0418979856F));
   p = vec_fma(p, r, vec_set(0.166676366F));
   p = vec_fma(p, r, vec_set(0.499991491F));
   p = vec_fma(p, r, vec_set(0.999999707F));
   return vec_fma(p, r, vec_set(1)) * (vec)((vec_bits)shifted << 23);
+}
+
+// 2^t, within 3e-7 of its size. Below 2^-126 it may give 0, and from 2^127.5 infinity.
+INLINE vec vec_exp2(vec t) {
+#ifdef ISA_AVX512
+  vec r = _mm512_reduce_ps(t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+  const float rounder = 12582912.0F + 127;
+  t = vec_clamp(t, -127, 128);
+  vec shifted = t + rounder, r = t - (shifted - rounder);
+#endif
+  vec p = vec_fma(r, vec_set(0.00132646807F), vec_set(0.00967150689F));
+  p = vec_fma(p, r, vec_set(0.0555073386F));
+  p = vec_fma(p, r, vec_set(0.240222419F));
+  p = vec_fma(p, r, vec_set(0.693146977F));
+  p = vec_fma(p, r, vec_set(1));
+#ifdef ISA_AVX512
+  return _mm512_scalef_ps(p, t - r);
+#else
+  return p * (vec)((vec_bits)shifted << 23);
+#endif
 }
 
 // For any x. Squaring reaches the largest and the subnormal results, at twice the error.
@@ -37,9 +60,7 @@ INLINE vec vec_unless_nan(vec x, vec result) {
 }
 
 // x / (1 + exp(-gate))
-INLINE vec vec_gated(vec x, vec gate) {
-  return x / (1.0F + vec_exp_in_range(vec_clamp(-gate, -88, 89)));
-}
+INLINE vec vec_gated(vec x, vec gate) { return x / (1.0F + vec_exp2(gate * -LOG2_E)); }
 
 INLINE vec vec_tanh(vec x) {
   vec square = x * x;  // Near zero the series keeps the relative error small.
@@ -48,15 +69,15 @@ INLINE vec vec_tanh(vec x) {
   return vec_if_less(square, vec_set(0.04F), series, vec_gated(vec_set(2), x + x) - 1.0F);
 }
 
-// max(x, 0) - |x| * P(X > |x|), with the tail's logarithm as a polynomial. Within 2e-7 absolute.
+// max(x, 0) - |x| * P(X > |x|), with the tail's log2 as a polynomial. Within 2e-7 absolute.
 INLINE vec vec_gelu(vec x) {
   vec a = vec_min(vec_set(6), vec_abs(x));
-  vec p = vec_fma(a, vec_set(1.8419357e-05F), vec_set(-0.000492836635F));
-  p = vec_fma(p, a, vec_set(0.00546593475F));
-  p = vec_fma(p, a, vec_set(-0.036809732F));
-  p = vec_fma(p, a, vec_set(-0.318155822F));
-  p = vec_fma(p, a, vec_set(-0.797900906F));
-  vec tail = vec_exp_in_range(vec_fma(p, a, vec_set(-0.693147181F)));
+  vec p = vec_fma(a, vec_set(2.6573515e-05F), vec_set(-0.000711012969F));
+  p = vec_fma(p, a, vec_set(0.00788567696F));
+  p = vec_fma(p, a, vec_set(-0.0531052178F));
+  p = vec_fma(p, a, vec_set(-0.459001827F));
+  p = vec_fma(p, a, vec_set(-1.15112768F));
+  vec tail = vec_exp2(vec_fma(p, a, vec_set(-1)));
   return vec_fma(-a, tail, vec_max(vec_zero(), x));
 }
 

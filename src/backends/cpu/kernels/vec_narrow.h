@@ -21,7 +21,8 @@ INLINE ivec ivec_load(const void *p) {
 
 // ivec_round() rounds ties to even, and takes magnitudes below 2^22. ivec_load_codes() and
 // ivec_store_codes() have a byte for each lane, and ivec_store_code_row() stores TILE_VECTORS of
-// them. ivec_pair_products() multiplies the 16-bit halves of the lanes and adds each pair.
+// them, but for AVX-512. ivec_pair_products() multiplies the 16-bit halves of the lanes and adds
+// each pair.
 #if defined(ISA_AVX512)
 
 INLINE ivec ivec_round(vec x) { return (ivec)_mm512_cvtps_epi32(x); }
@@ -30,12 +31,6 @@ INLINE ivec ivec_load_codes(const uint8_t *p) {
 }
 INLINE void ivec_store_codes(uint8_t *p, ivec x) {
   _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8((__m512i)x));
-}
-INLINE void ivec_store_code_row(uint8_t *p, const ivec *x) {
-  __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]),
-                                      _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]));
-  ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  _mm512_storeu_si512(p, _mm512_permutexvar_epi32((__m512i)order, bytes));
 }
 INLINE ivec ivec_pair_products(ivec a, ivec b) {
   return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b);

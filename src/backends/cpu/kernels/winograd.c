@@ -154,17 +154,15 @@ INLINE void output_patch(int tile, const winograd_output_args *a, int64_t channe
 }
 
 INLINE void output_channels(int tile, const winograd_output_args *a) {
-  int64_t pixels[16];
-  int count = 0;
-  for (int y = 0; y < a->rows; y++)
-    for (int x = 0; x < a->columns; x++) pixels[count++] = y * a->image_width + x;
+  const int count = a->rows * a->columns;
   for (int64_t channel = 0; channel < a->channels; channel += LANES) {
     vec sums[16], inside[16];
     output_patch(tile, a, channel, sums);
     int64_t width = a->channels - channel;
     if (count == tile * tile && width >= LANES) {
       finish_tile(&a->epilogue,
-                  &(tile_target){tile * tile, 1, pixels, channel, LANES, a->out, a->out_pitch},
+                  &(tile_target){tile * tile, 1, channel, LANES, a->out, a->out_pitch, tile,
+                                 a->image_width},
                   sums);
       continue;
     }
@@ -173,9 +171,10 @@ INLINE void output_channels(int tile, const winograd_output_args *a) {
     for (int i = 0; i < tile * tile; i++) {
       if (i / tile < a->rows && i % tile < a->columns) inside[kept++] = sums[i];
     }
-    isa_finish_ragged_tile(&a->epilogue,
-                           &(tile_target){count, 1, pixels, channel, width, a->out, a->out_pitch},
-                           inside);
+    isa_finish_ragged_tile(
+        &a->epilogue,
+        &(tile_target){count, 1, channel, width, a->out, a->out_pitch, a->columns, a->image_width},
+        inside);
   }
 }
 
