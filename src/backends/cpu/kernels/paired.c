@@ -138,7 +138,10 @@ static void pair_rows(const gemm_args *g, const float *factors, paired_rows *to)
     const float mean = means[i] / (float)depth;
     if (!(mean > 0x1p-100F && mean < 0x1p100F)) {
       const bool is_zero = is_all_zero(row, depth);
-      to->scales[i] = is_zero ? 0 : 1;
+      // The weights have been brought near 1, so the sums of a huge row need room to grow.
+      const float headroom = mean > 1 ? 0x1p12F : 1;
+      for (int64_t k = 0; k < depth && mean > 1; k++) row[k] /= headroom;
+      to->scales[i] = is_zero ? 0 : headroom;
       to->terms[i] = 0;
       to->can_pair &= is_zero;
       continue;
