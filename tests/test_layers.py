@@ -1,15 +1,13 @@
 """Every CPU kernel and tactic against ONNX Runtime, on each instruction set and 1 to 3 threads."""
 
-import ctypes
 import itertools
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import graphs
-from graphs import EngineFile, Graph, assert_close, instruction_sets, kernels, load, oracle
-from libingot import library
+from graphs import Graph, assert_close, instruction_sets, kernels, load, oracle
+from tactic_support import check_every_tactic
 
 
 def check(g, *outputs, **options):
@@ -108,18 +106,6 @@ def test_activation_alone_over_a_wide_range(activation):
         assert kernels(engine.describe()) == ["elementwise"]
 
 
-@contextmanager
-def debug_log():
-    lines = []
-    handler_type = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
-    handler = handler_type(lambda user, level, text: lines.append(text.decode()))
-    library().ingot_set_log_handler(handler, None, 0)
-    try:
-        yield lines
-    finally:
-        library().ingot_set_log_handler(None, None, 3)
-
-
 def tunable_conv(channels, filters, kernel, **attributes):
     def build(g):
         x = g.input("n", channels, "h", "w")
@@ -157,24 +143,12 @@ def test_every_tactic_at_any_shape(build, side, expected, threads, isa, tmp_path
     g = Graph()
     model = g.model(build(g))
     usual = {"n": 1, "h": side, "w": side}
-    shapes = [f"{k}={'x'.join(map(str, v.shape))}" for k, v in g.feeds(**usual).items()]
-    with debug_log() as lines:
-        load(model, isa, threads=threads, tune=1, shape=shapes).save(tmp_path / "tuned")
-    tactics = {line.split()[2] for line in lines if line.split()[1] == "us"}
+    others = [{"n": 1, "h": 1, "w": 1}, {"n": 3, "h": 2, "w": 7}, {"n": 2, "h": 17, "w": 11}]
+    feeds = [g.feeds(**lengths) for lengths in [usual, *others]]
+    tactics = check_every_tactic(model, feeds, tmp_path, isa, threads)
     for ending in expected:
         assert any(name.endswith(ending) for name in tactics), tactics
     assert (threads > 1) == any("-by-" in name or "-resplit" in name for name in tactics)
-
-    others = [{"n": 1, "h": 1, "w": 1}, {"n": 3, "h": 2, "w": 7}, {"n": 2, "h": 17, "w": 11}]
-    feeds = [g.feeds(**lengths) for lengths in [usual, *others]]
-    wanted = list(map(oracle(model), feeds))
-    saved = EngineFile(tmp_path / "tuned")
-    for name in sorted(tactics):
-        forced = saved.with_records([[device, layer, name] for device, layer, _ in saved.records()])
-        engine = load(forced, isa, threads=threads)
-        assert name in [layer["tactic"] for layer in engine.describe()["layers"]]
-        for inputs, outputs in zip(feeds, wanted, strict=True):
-            assert_close(engine.run(inputs), outputs, context=name)
 
 
 @pytest.mark.parametrize(
