@@ -1,9 +1,12 @@
 """Layers that run together: a convolution with the window after it, and gates with convolutions."""
 
+import numpy as np
+import onnx
 import pytest
 
 import graphs
 from graphs import Graph, assert_close, instruction_sets, kernels, load, operators, oracle, rules
+from libingot import IngotError
 from tactic_support import check_every_tactic
 
 
@@ -273,3 +276,27 @@ def test_joining_layers_keeps_the_count_of_operations():
     products = 60 * 22 * 27 * 12 + 30 * 11 * 70 * (12 + 9 + 12) + 2 * 70 * 5
     assert "BandedConv" in operators(joined) and "BandedConv" not in operators(apart)
     assert joined["flops"] == apart["flops"] == 2 * 2 * products
+
+
+@pytest.mark.parametrize("size", [(0, 4), (4, 0)])
+@pytest.mark.parametrize("kernel", [2, 3])
+def test_empty_pictures(size, kernel):
+    g = Graph()
+    y = g.Relu(pointwise(g, g.input("n", 8, "h", "w"), 8, 20))
+    y = g.conv(y, 20, 20, (kernel, kernel), group=20, pads=[1] * 4)
+    model, feeds = g.model(y, g.GlobalAveragePool(y)), g.feeds(n=2, h=size[0], w=size[1])
+    engine = load(model, threads=2)
+    assert kernels(engine.describe()) == ["banded-conv"]
+    result, means = engine.run(feeds).values()
+    wanted, wanted_means = load(model, optimize=0).run(feeds).values()
+    np.testing.assert_array_equal(result, wanted)
+    np.testing.assert_allclose(means, wanted_means if wanted.size else np.nan, rtol=1e-6)
+
+
+def test_a_shape_error_names_the_layer_at_fault():
+    g = Graph()
+    y = g.conv(pointwise(g, g.input(1, 8, "h", "w"), 8, 20), 20, 20, (3, 3), group=20, pads=[0] * 4)
+    model = onnx.load_from_string(g.model(y))
+    model.graph.node[-1].name = "filter"
+    with pytest.raises(IngotError, match=r"node 'filter' \(Conv\).*shorter than the window"):
+        load(model.SerializeToString(), threads=1).run(g.feeds(h=2, w=2))

@@ -251,3 +251,28 @@ def test_an_input_without_weights_may_be_huge(size, multiply):
     unused = [0, 5, 6, 12, 13, DEPTH - 1]
     a[:, unused], b[unused] = size, 0
     assert_nearly_as_accurate(*multiply(a, b))
+
+
+def test_a_few_inputs_that_some_columns_ignore_may_be_huge(multiply):
+    rng = np.random.default_rng(3)
+    a, b = rng.normal(size=(ROWS, DEPTH)), rng.normal(size=(DEPTH, COLUMNS))
+    a[:, 17], b[17, ::2] = -1e9, 0
+    paired, _, exact = multiply(a, b)
+    np.testing.assert_allclose(paired[:, ::2], exact[:, ::2], atol=1e-4)
+
+
+def test_sums_of_whole_numbers_are_exact(multiply):
+    rng = np.random.default_rng(4)
+    a, b = rng.random((ROWS, DEPTH)) < 0.02, rng.integers(1, 50_000, (DEPTH, COLUMNS))
+    paired, _, exact = multiply(a, b)
+    np.testing.assert_array_equal(paired, exact)
+
+
+def test_a_layer_kept_in_fp32_does_not_pair(monkeypatch):
+    monkeypatch.setenv("INGOT_TACTIC", "paired")
+    g = Graph()
+    y = g.dense(g.input(ROWS, DEPTH), DEPTH, COLUMNS)
+    z = g.MaxPool(g.conv(g.input(1, 64, 8, 8), 64, 128, (1, 1)), kernel_shape=[2, 2])
+    for keep, wanted in (([], ["paired"] * 2), (["fp32:*"], ["gemm", "direct"])):
+        engine = load(g.model(y, z), "avx512", threads=1, keep=keep)
+        assert [layer["tactic"] for layer in engine.describe()["layers"]] == wanted

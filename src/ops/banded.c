@@ -6,7 +6,7 @@ static ingot_status infer_part(const node *part, const tensor_type *x, tensor_ty
   fact in[FUSED_BIAS + 1] = {{*x}};
   for (int i = 1; i < part->in_count; i++) in[i] = part->in[i]->fact;
   *out = (tensor_type){INGOT_FLOAT32, UNKNOWN_RANK};
-  TRY(part->op->infer(part, in, out), "its %s", part->op->name);
+  TRY(part->op->infer(part, in, out), NODE_FORMAT, NODE_ARGS(part));
   return INGOT_OK;
 }
 

@@ -2,6 +2,7 @@
 // scratch, slides the window over that, keeps the lines that the next band shares, and goes on. So
 // the result between them, often a network's largest, never leaves the L2 cache.
 #include "ops/banded.h"
+#include "ops/ops.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,7 +15,9 @@ enum { HEIGHT = 1, WIDTH = 2 };
 // The tactic's algorithm; its form and knobs are the convolution's.
 enum { CUT_AUTO, CUT_ROWS, CUT_COLUMNS };
 
-static bool is_pooling(const node *second) { return !second->op->flops; }
+static bool is_pooling(const node *second) {
+  return second->op == &op_max_pool || second->op == &op_average_pool;
+}
 
 // With three spatial axes.
 static window second_window(const node *second, const tensor *middle, const tensor *out) {
@@ -23,7 +26,7 @@ static window second_window(const node *second, const tensor *middle, const tens
 }
 
 bool banding_pays(const device *d, const node *first, const node *second) {
-  enum { TALLEST_WINDOW = 9, USUAL_LINES = 28 };
+  enum { TALLEST_WINDOW = 9, USUAL_LINES = 28, LINES_PER_REPEAT = 6 };
   const processor *p = &((const cpu_device *)d)->processor;
   const tensor *weights = conv_weights(first);
   // Other convolutions may do better with Winograd, and have arithmetic enough for their bytes.
@@ -41,7 +44,8 @@ bool banding_pays(const device *d, const node *first, const node *second) {
   // Threads that share a panel of columns each compute the lines where their rows meet.
   const int64_t seams = ceil_div(d->threads, ceil_div(weights->shape[0], p->kernels->nr)) - 1;
   const dim lines = second->in[0]->fact.type.dims[2];
-  return seams * shared_lines * 6 <= (dim_is_known(lines) ? dim_value(lines) : USUAL_LINES);
+  return seams * shared_lines * LINES_PER_REPEAT <=
+         (dim_is_known(lines) ? dim_value(lines) : USUAL_LINES);
 }
 
 static bool banded_accepts(const node *n) { return n->op == &op_banded_conv; }
@@ -168,6 +172,7 @@ static void choose_bands(const step *s, banded_params *p) {
 static ingot_status banded_bind(step *s, arena *memory) {
   banded_params *p = s->params = ARENA_NEW(memory, banded_params, 1);
   NEED_MEMORY(p);
+  if (!tensor_count(s->out)) return INGOT_OK;  // There are only means, and no tasks.
   const layout channels_last = layout_lanes(4, 1);
   p->middle = banded_middle(s->layer.node, s->in);
   layout_apply(&channels_last, &p->middle);
@@ -177,7 +182,7 @@ static ingot_status banded_bind(step *s, arena *memory) {
   choose_tasks(s, p);
   choose_bands(s, p);
   const int64_t pixels = lines_under(&p->window, p->band_rows) * p->window.input[WIDTH];
-  PASS(conv_bind_parts(&p->first, pixels, memory));
+  if (pixels) PASS(conv_bind_parts(&p->first, pixels, memory));
   PASS(p->second.layer.kernel->bind(&p->second, memory));
   const size_t sum_bytes =
       s->layer.node->out_count > 1 ? (size_t)odd_lines(s->out->shape[1]) * sizeof(float) : 0;
@@ -249,9 +254,9 @@ static void banded_task(void *job, int64_t index, int member) {
   for (int64_t left = share_start(panels, p->column_ranges, range) * nr; left < right;
        left += p->band_columns) {
     band b = {.pitch = p->pitch,
-              row_block / p->row_blocks,
+              .sample = row_block / p->row_blocks,
               .first_channel = left,
-              min_i64(p->band_columns, right - left)};
+              .channels = min_i64(p->band_columns, right - left)};
     float *sums = s->layer.node->out_count > 1 ? block_sums(j, row_block) + left : NULL;
     if (sums) memset(sums, 0, (size_t)b.channels * sizeof(float));
     for (int64_t row = top; row < bottom; row += p->band_rows) {
@@ -269,10 +274,10 @@ static ingot_status banded_run(const step *s, const run_env *env) {
   banded_job job = {s, env};
   team_run(env->team, banded_task, &job, samples * p->row_blocks * p->column_ranges);
   for (int64_t i = 0; i < samples && s->layer.node->out_count > 1; i++)
-    microkernels_of(&s->layer)->pool(
-        &(pool_args){false, 1 / (float)tensor_span(s->out, 2, 4), channels, 1, p->row_blocks, 0,
-                     odd_lines(channels), block_sums(&job, i * p->row_blocks),
-                     (float *)s->out[1].data + i * lane_pitch(&s->out[1], 1)});
+    microkernels_of(&s->layer)->pool(&(pool_args){
+        false, 1 / (float)tensor_span(s->out, 2, 4), channels, 1, p->row_blocks, 0,
+        odd_lines(channels), p->row_blocks ? block_sums(&job, i * p->row_blocks) : s->out[1].data,
+        (float *)s->out[1].data + i * lane_pitch(&s->out[1], 1)});
   return INGOT_OK;
 }
 

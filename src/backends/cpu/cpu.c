@@ -39,7 +39,6 @@ static ingot_status lower_for_cpu(const device *d, graph *g, rule_tally **tallie
 static const kernel *const kernels[] = {&callback_kernel,
                                         &custom_kernel,
                                         &banded_kernel,
-                                        &depthwise_kernel,
                                         &conv_kernel,
                                         &matmul_kernel,
                                         &batched_matmul_kernel,

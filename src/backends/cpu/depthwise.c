@@ -7,18 +7,12 @@
 
 enum { HEIGHT = 1, WIDTH = 2 };
 
-static bool has_groups_within(const node *n, int64_t lanes) {
+bool fits_depthwise(const processor *p, const node *n) {
   if (!is_constant_conv(n)) return false;
   const tensor *w = conv_weights(n);
   const int64_t groups = attr_int(n, "group", 1);
   return w->rank <= 4 && groups > 1 && groups * w->shape[1] == w->shape[0] &&
-         lanes % w->shape[1] == 0;
-}
-
-static bool depthwise_accepts(const node *n) { return has_groups_within(n, 1); }
-
-bool fits_depthwise(const processor *p, const node *n) {
-  return has_groups_within(n, p->kernels->lanes);
+         p->kernels->lanes % w->shape[1] == 0;
 }
 
 // The filters come first, then the bias.
@@ -113,7 +107,7 @@ static ingot_status depthwise_run(const step *s, const run_env *env) {
 }
 
 const kernel depthwise_kernel = {"depthwise",
-                                 depthwise_accepts,
+
                                  .packed_inputs = INPUT_BIT(1) | INPUT_BIT(FUSED_BIAS),
                                  .packed_bytes = depthwise_packed_bytes,
                                  .pack = depthwise_pack,

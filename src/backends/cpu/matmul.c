@@ -87,7 +87,7 @@ static void matmul_task(const step *s, const product_task *t, void *scratch) {
               &(product_operands){
                   scratch, pitch, s->layer.packed, out, out_pitch, current_epilogue(s, p->epilogue),
                   .pairing = (const float *)s->layer.packed + panel_floats(&s->layer),
-                  (char *)scratch + product_table_bytes(&p->product)});
+                  .paired_rows = (char *)scratch + product_table_bytes(&p->product)});
 }
 
 static ingot_status matmul_run(const step *s, const run_env *env) {

@@ -3,13 +3,17 @@
 #include "backends/cpu/pairing.h"
 
 // After the last block comes the first again.
-static block_start block_after(const product_plan *p, const product_task *t, block_start at) {
-  if ((at.column += p->block_columns) < t->first_column + t->columns) return at;
-  at.column = t->first_column;
+static block_start depth_after(const product_plan *p, block_start at) {
   if ((at.k += p->block_k) < p->size.k) return at;
   at.k = 0;
   if ((at.tap += p->block_taps) >= p->size.taps) at.tap = 0;
   return at;
+}
+
+static block_start block_after(const product_plan *p, const product_task *t, block_start at) {
+  if ((at.column += p->block_columns) < t->first_column + t->columns) return at;
+  at.column = t->first_column;
+  return depth_after(p, at);
 }
 
 typedef struct {
@@ -52,7 +56,7 @@ void run_product(const step *s, const run_env *env, const product_plan *p, produ
   do {
     for (int m = 0; p->pieces > 1 && m < env->team->size; m++) job.members[m].rows = -1;
     team_run(env->team, run_piece, &job, product_task_count(p) * p->pieces);
-    job.depth = block_after(p, &(product_task){0}, job.depth);
+    job.depth = depth_after(p, job.depth);
   } while (p->pieces > 1 && (job.depth.tap || job.depth.k));
 }
 

@@ -18,7 +18,8 @@ typedef struct {
 // each through blocks of columns, so that the rows and the weights of a block stay in the L2 cache.
 typedef struct {
   product_size size;
-  int64_t row_blocks, column_ranges, pieces;
+  int64_t row_blocks, column_ranges;
+  int64_t pieces;  // Of each task: see run_product().
   int64_t block_taps, block_k, block_columns;
   int64_t max_rows;  // Of a task; a multiple of the microkernel's height.
   bool prefetch_weights, is_paired;

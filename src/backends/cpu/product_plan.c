@@ -59,7 +59,8 @@ int product_tactics_or_pairs(const layer *l, const product_size *size, const cha
   // Copying and scaling a row must be repaid by the columns, and scaling a sum by the depth.
   enum { LEAST_COLUMNS = 64, LEAST_DEPTH = 32, GOOD_COLUMNS = 96, GOOD_DEPTH = 64, GOOD_ROWS = 6 };
   const int64_t depth = size->taps * size->k;
-  if (!microkernels_of(l)->paired || size->k % 4 || size->n < LEAST_COLUMNS || depth < LEAST_DEPTH)
+  if (!microkernels_of(l)->paired || size->k % 4 || size->n < LEAST_COLUMNS ||
+      depth < LEAST_DEPTH || node_keeps_float32(l->node))
     return product_tactics(l, size, prefix, list);
   const bool pays = processor_of(l)->has_separate_adders && size->n >= GOOD_COLUMNS &&
                     depth >= GOOD_DEPTH && size->m >= GOOD_ROWS;

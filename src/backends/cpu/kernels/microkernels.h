@@ -61,7 +61,7 @@ typedef struct {
 typedef struct {
   _Alignas(64) float scales[MAX_TILE_ROWS];  // What the row was divided by; 0 for a row of zeros.
   float terms[MAX_TILE_ROWS];                // The sum of a0 a1.
-  bool can_pair;                             // Not if a row is near the end of the range.
+  bool can_pair;                             // Not if a row is extreme or not finite.
   _Alignas(64) float data[];                 // Rows are odd_lines(depth) apart.
 } paired_rows;
 
@@ -74,8 +74,8 @@ static inline int64_t odd_lines(int64_t floats) {
 typedef struct {
   _Alignas(64) float scales[MAX_TILE_COLUMNS];
   float terms[MAX_TILE_COLUMNS];
-  // Not if a column has many zeros or tiny weights: the inputs that it ignores would then leave
-  // their rounding errors in it.
+  // Not if a column has a zero or many tiny weights, as the inputs that it ignores would leave
+  // their rounding errors in it; nor for a table of whole numbers.
   bool can_pair;
 } paired_panel;
 

@@ -1,4 +1,6 @@
 // Paired products: see microkernels.h.
+#include <float.h>
+
 #include "backends/cpu/kernels/gemm_tile.h"
 
 #if LANES == 16
@@ -56,23 +58,35 @@ static vec column_scales(const float *columns, int64_t depth, int64_t width, con
   return vec_if_less(vec_zero(), peak, scales, vec_set(least_scale));
 }
 
+INLINE vec count_below(vec x, float limit) {
+  return vec_if_less(vec_abs(x), vec_set(limit), vec_set(1), vec_zero());
+}
+
+// Whole numbers may be indices or counts, whose plain sums are exact.
+static bool has_only_whole_numbers(const float *weights, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    if (weights[i] != rintf(weights[i])) return false;
+  return true;
+}
+
 static void pair_panel(float *panel, int64_t depth, int64_t width, const float *factors,
                        paired_panel *to) {
   const float tiny = 0x1p-8F, most_tiny = 0.25F;
-  int64_t live_rows = 0;
-  for (int64_t k = 0; k < depth; k++) live_rows += fabsf(factors[k]) < LARGEST_ROW_FACTOR;
-  const vec allowed = vec_set((float)depth - (float)live_rows * (1 - most_tiny));
-  to->can_pair = true;
+  float dead_rows = 0;
+  for (int64_t k = 0; k < depth; k++) dead_rows += fabsf(factors[k]) >= LARGEST_ROW_FACTOR ? 1 : 0;
+  const float allowed = dead_rows + ((float)depth - dead_rows) * most_tiny;
+  to->can_pair = !has_only_whole_numbers(panel, depth * width);
   for (int64_t j = 0; j < width; j += LANES) {
     const vec scales = column_scales(panel + j, depth, width, factors), shares = 1 / scales;
-    vec terms = vec_zero(), tiny_count = vec_zero();
+    vec terms = vec_zero(), tiny_count = vec_zero(), zero_count = vec_zero();
     for (int64_t k = 0; k < depth; k += K_UNROLL) {
       vec b[K_UNROLL], found = vec_zero();
       UNROLL
       for (int u = 0; u < K_UNROLL; u++) {
         float *row = panel + (k + u) * width + j;
         vec_store(row, b[u] = vec_load(row) * factors[k + u] * shares);
-        found += vec_if_less(vec_abs(b[u]), vec_set(tiny), vec_set(1), vec_zero());
+        found += count_below(b[u], tiny);
+        if (fabsf(factors[k + u]) < LARGEST_ROW_FACTOR) zero_count += count_below(b[u], FLT_MIN);
       }
       tiny_count += found;
       terms = vec_fma(b[0], b[1], terms);
@@ -80,8 +94,9 @@ static void pair_panel(float *panel, int64_t depth, int64_t width, const float *
     vec_store(to->scales + j, scales);
     vec_store(to->terms + j, terms);
     // A column of next to nothing has errors of next to nothing.
-    tiny_count = vec_if_less(vec_set(least_scale), scales, tiny_count, vec_zero());
-    to->can_pair &= vec_is_finite(terms) && vec_peak(tiny_count - allowed) <= 0;
+    const vec excess = vec_if_less(vec_set(least_scale), scales,
+                                   vec_max(tiny_count - allowed, zero_count), vec_zero());
+    to->can_pair &= vec_is_finite(terms) && vec_peak(excess) <= 0;
   }
 }
 

@@ -80,7 +80,10 @@ INLINE vec score(const softmax_args *a, int64_t i, int64_t count) {
   return first_or(x, count, -INFINITY);
 }
 
-INLINE vec exp_below(vec x, float peak) { return vec_exp2((x - peak) * LOG2_E); }
+// Unlike vec_exp2(), it gives no subnormal weight, which would slow the product that follows.
+INLINE vec exp_below(vec x, float peak) {
+  return vec_exp_in_range(vec_max(vec_set(-88), x - peak));
+}
 
 void isa_softmax(const softmax_args *shared) {
   const softmax_args a = *shared;
