@@ -121,8 +121,8 @@ def tunable_matmul(g):
     return g.Add(g.Tanh(y), g.input("n", "h", "w", 131))
 
 
-BLOCKINGS = ["", "-reblocked", "-shallow", "-deep"]
-WINOGRADS = ["winograd2", "winograd4", "winograd2-compact", "winograd4-compact"]
+BLOCKINGS = ["", "-reblocked", "-deep"]
+WINOGRADS = ["winograd2", "winograd4", "winograd4-compact"]
 
 
 @pytest.mark.parametrize("isa", graphs.BASE_SETS)
@@ -132,8 +132,8 @@ WINOGRADS = ["winograd2", "winograd4", "winograd2-compact", "winograd4-compact"]
     [
         (tunable_conv(3, 70, (5, 5), strides=[2, 2]), 9, ["stem", "stem-reblocked"]),
         (tunable_conv(33, 67, (3, 3)), 12, [*WINOGRADS, "direct", "-short", "-long"]),
-        (tunable_conv(231, 131, (3, 3), strides=[2, 2]), 3, [f"direct{b}" for b in BLOCKINGS]),
-        (tunable_matmul, 2, [f"gemm{b}" for b in BLOCKINGS]),
+        (tunable_conv(231, 131, (3, 3), strides=[2, 2]), 5, [f"direct{b}" for b in BLOCKINGS]),
+        (tunable_matmul, 3, [f"gemm{b}" for b in BLOCKINGS]),
     ],
     ids=["stem", "winograd", "direct", "gemm"],
 )

@@ -7,7 +7,7 @@
 // A tactic's knobs.
 enum { SPLIT, DEPTH, WIDTH };
 enum { SPLIT_AUTO, SPLIT_ROWS, SPLIT_COLUMNS };
-enum { DEPTH_AUTO, DEPTH_SHALLOW, DEPTH_DEEP };
+enum { DEPTH_AUTO, DEPTH_DEEP };
 enum { WIDTH_AUTO, WIDTH_OTHER };
 
 // Paired weights are packed for their blocks, so no tactic changes this.
@@ -25,8 +25,7 @@ static bool prefers_columns(const layer *l, const product_size *s) {
   if (weights_fit_cache(l, s)) return false;
   // A paired product also copies its rows, and enough of those hide the fetching of weights.
   enum { ENOUGH_ROWS = 48 };
-  if (l->tactic.form == FORM_PAIRED)
-    return s->m < ENOUGH_ROWS * (int64_t)l->device->threads || s->n > 4 * s->m;
+  if (l->tactic.form == FORM_PAIRED) return s->m < ENOUGH_ROWS * (int64_t)l->device->threads;
   return (double)s->n * (double)s->taps > (double)s->m;
 }
 
@@ -47,17 +46,17 @@ int product_tactics(const layer *l, const product_size *size, const char *prefix
                  ? add_tactic(list + count, prefix, "-by-rows", SPLIT_ROWS, DEPTH_AUTO, WIDTH_AUTO)
                  : add_tactic(list + count, prefix, "-by-columns", SPLIT_COLUMNS, DEPTH_AUTO,
                               WIDTH_AUTO);
-  if (!weights_fit_cache(l, size) && !size->is_narrow && l->tactic.form != FORM_PAIRED) {
-    count += add_tactic(list + count, prefix, "-shallow", SPLIT_AUTO, DEPTH_SHALLOW, WIDTH_AUTO);
+  if (!weights_fit_cache(l, size) && !size->is_narrow && l->tactic.form != FORM_PAIRED &&
+      size->m > microkernels_of(l)->mr)
     count += add_tactic(list + count, prefix, "-deep", SPLIT_AUTO, DEPTH_DEEP, WIDTH_AUTO);
-  }
   return count;
 }
 
 int product_tactics_or_pairs(const layer *l, const product_size *size, const char *prefix,
                              tactic *list) {
   // Copying and scaling a row must be repaid by the columns, and scaling a sum by the depth.
-  enum { LEAST_COLUMNS = 64, LEAST_DEPTH = 32, GOOD_COLUMNS = 96, GOOD_DEPTH = 64, GOOD_ROWS = 6 };
+  // Pairs also take more instructions, so they gain less on a core that another thread shares.
+  enum { LEAST_COLUMNS = 64, LEAST_DEPTH = 32, GOOD_COLUMNS = 160, GOOD_DEPTH = 96, GOOD_ROWS = 6 };
   const int64_t depth = size->taps * size->k;
   if (!microkernels_of(l)->paired || size->k % 4 || size->n < LEAST_COLUMNS ||
       depth < LEAST_DEPTH || node_keeps_float32(l->node))
@@ -80,8 +79,7 @@ product_plan product_blocks_for(const layer *l, const product_size *s) {
   p.prefetch_weights = !weights_fit_cache(l, s);
   int64_t depth =
       p.prefetch_weights ? clamp_i64(l2_floats(l) / 8 / mk->nr, 256, 1024) : s->taps * s->k;
-  if (p.prefetch_weights && knobs[DEPTH])
-    depth = knobs[DEPTH] == DEPTH_DEEP ? depth * 2 : depth / 2;
+  if (p.prefetch_weights && knobs[DEPTH] == DEPTH_DEEP) depth *= 2;
   // One tile of rows reads each weight once, best in the order in which they lie.
   if (s->is_narrow || s->m <= mk->mr) depth = s->taps * s->k;
   if (p.is_paired) depth = PAIRED_DEPTH;

@@ -1,8 +1,8 @@
 // 3x3 convolution with fewer multiplications. A task transforms a block of input tiles, then for
 // each panel of output channels multiplies at every position and transforms back, all within its
-// scratch. Transformed filters are up to four times the size, so "compact" tactics keep the plain
-// ones and transform a panel at a time as they go: that wins where few tiles share large, cold
-// weights.
+// scratch. Transformed filters are up to four times the size, so F(4x4)'s "compact" tactics keep
+// the plain ones and transform a panel at a time as they go: that wins where few tiles share large,
+// cold weights.
 #include <math.h>
 #include <stdio.h>
 
@@ -22,7 +22,7 @@ typedef struct {
   double tiles, channels, columns;
 } workload;
 
-// In vector multiply-adds. The costs are rough, for each vector that is transformed or fetched.
+// In vector multiply-adds. The costs are rough, for each vector of pixels or cache line of filters.
 static double estimated_cost(const layer *l, int tile, bool compact, workload w) {
   const double transform_cost = 9, filter_cost = 10, plain_fetch_cost = 13;
   const double hidden_fetch_cost = 7, bare_fetch_cost = 34;  // With and without work to hide it.
@@ -32,10 +32,11 @@ static double estimated_cost(const layer *l, int tile, bool compact, workload w)
   const double readers = fmax(1, l->device->threads / ceil(w.columns / mk->nr));
   const double work =
       positions * w.tiles * (filters + transform_cost * (w.channels + w.columns) / mk->lanes);
+  const double lines = filters * mk->lanes / MAX_LANES;
   if (compact)
     return work +
-           filters * (9 * plain_fetch_cost + positions * filter_cost) * fmax(readers, w.tiles / 64);
-  const double fetches = positions * filters * readers * mk->lanes / MAX_LANES;
+           lines * (9 * plain_fetch_cost + positions * filter_cost) * fmax(readers, w.tiles / 64);
+  const double fetches = positions * lines * readers;
   return fmax(work + fetches * hidden_fetch_cost, fetches * bare_fetch_cost);
 }
 
@@ -67,7 +68,7 @@ int winograd_tactics(const layer *l, const tensor *in, const tensor *out, tactic
   double best = 0;
   int best_tile = 0, count = 1;
   bool best_compact = false;
-  for (int option = 0; option < 4; option++) {
+  for (int option = 0; option < 3; option++) {
     int tile = option < 2 ? 4 : 2;
     bool compact = option % 2;
     load.tiles = (double)out->shape[0] * (double)ceil_div(w.output[HEIGHT], tile) *
@@ -85,7 +86,7 @@ int winograd_tactics(const layer *l, const tensor *in, const tensor *out, tactic
   }
   for (int i = 1; i < count; i++)
     if (list[i].form == list[0].form && list[i].algorithm == best_tile) list[i] = list[--count];
-  list[count++] = make_tactic(best_tile, best_compact, -1, 0);
+  if (!best_compact) list[count++] = make_tactic(best_tile, best_compact, -1, 0);
   list[count++] = make_tactic(best_tile, best_compact, 1, 0);
   if (l->device->threads > 1) list[count++] = make_tactic(best_tile, best_compact, 0, 1);
   double pixels = (double)out->shape[0] * (double)w.output[HEIGHT] * (double)w.output[WIDTH];

@@ -11,7 +11,16 @@ typedef struct {
   int64_t step;
 } prefetcher;
 
-INLINE void prefetch_next(prefetcher *p) {
+// Takes one step of k, whose weights are at `b`. A single row is bound by memory, and does best
+// with all of its own weights asked for a little ahead.
+INLINE void prefetch_weights(int m, int vectors, const float *b, prefetcher *p) {
+  enum { STREAM_AHEAD = 4 << 10 };
+  if (m == 1 && NR > LINE_FLOATS) {
+    UNROLL
+    for (size_t at = 0; at < vectors * sizeof(vec); at += LINE_BYTES)
+      prefetch_far((uintptr_t)b + STREAM_AHEAD + at);
+    return;
+  }
   prefetch_far(p->at);
   p->at += (uintptr_t)p->step;
   OPAQUE(p->at);
@@ -52,7 +61,7 @@ INLINE const float *multiply_tap(int m, int vectors, const float *const *rows, i
     UNROLL
     for (int u = 0; u < K_UNROLL; u++) {
       // A row of a wide panel is several lines, so it needs a prefetch at every step.
-      if (u == 0 || NR > LINE_FLOATS) prefetch_next(next_b);
+      if (u == 0 || NR > LINE_FLOATS) prefetch_weights(m, vectors, b + u * width, next_b);
       multiply_step(m, vectors, a, k + u, b + u * width, sums);
     }
   }

@@ -204,9 +204,9 @@ INLINE void multiply_pairs(int m, int vectors, const float *const *a, int64_t de
       OPAQUE(k);
       OPAQUE(b);
       const int count = half ? vectors - 2 : vectors < 2 ? vectors : 2;
-      prefetch_next(next_b);
+      prefetch_weights(m, vectors, b + half * width, next_b);
       if (count > 0) multiply_pair(m, vectors, 2 * half, count, a, k, b, sums);
-      prefetch_next(next_b);
+      prefetch_weights(m, vectors, b + (2 + half) * width, next_b);
       multiply_step(m, vectors, a, k + 2 + half, b + (2 + half) * width, sums);
     }
   }
