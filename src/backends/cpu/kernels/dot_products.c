@@ -310,6 +310,22 @@ static void plain_code_tile(const narrow_gemm_args *g, const settled_ending *s,
     finish_plain_rows(g->ending, s, sums, row, MR, column, false);
 }
 
+// The same in floats. `row_zeros` are less the common zero point, or NULL.
+static void float_code_tile(const narrow_gemm_args *g, const int32_t *row_zeros,
+                            const tile_rows *needed, int64_t row, int64_t column,
+                            prefetcher *ahead) {
+  ivec sums[MR * TILE_VECTORS];
+  multiply_tile((tile_kind){false, MR, TILE_VECTORS}, g, needed, column, ahead, sums);
+  OPAQUE(g);
+  if (row_zeros) {
+    UNROLL
+    for (int i = 0; i < MR * TILE_VECTORS; i++)
+      sums[i] -= ivec_load(g->zeros.weight_sums + column + (int64_t)(i % TILE_VECTORS) * LANES) *
+                 row_zeros[i / TILE_VECTORS];
+  }
+  finish_in_floats(g->ending, sums, row, column);
+}
+
 INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTORS][MR]) {
   const ending *e = g->ending;
   const zero_points *z = &g->zeros;
@@ -318,6 +334,7 @@ INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTOR
     next_b = (prefetcher){g->next_b, min_i64(ceil_div(NR * WORD, ceil_div(g->m, MR)), LINE_BYTES)};
   const settled_ending s = settle(e);
   const bool ends_plainly = is_plain(e, &s) && !z->row_zeros && !z->weight_zeros;
+  const bool ends_in_floats = is_plain_in_floats(e) && !z->weight_zeros;
   for (int64_t row = 0; row < g->m; row += MR) {
     const void *const *rows = g->rows + row * g->taps;
     const int m = (int)min_i64(MR, g->m - row);
@@ -335,6 +352,10 @@ INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTOR
       ivec sums[MR * TILE_VECTORS];
       prefetch_rows(&e->out, row, m, column, width, true);
       if (e->residual.data) prefetch_rows(&e->residual, row, m, column, width, false);
+      if (ends_in_floats && m == MR && width == NR) {
+        float_code_tile(g, z->row_zeros ? row_zeros : NULL, &needed, row, column, &next_b);
+        continue;
+      }
       tiles[(width - 1) / LANES][m - 1](g, &needed, column, &next_b, sums);
       if (z->row_zeros) take_off(row_zeros, m, z->weight_sums + column, width, sums);
       if (z->weight_zeros) take_off(row_sums, m, z->weight_zeros + column, width, sums);

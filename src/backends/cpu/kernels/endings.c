@@ -237,7 +237,15 @@ number_range isa_range(const float *in, const float *factors, int64_t length) {
 void isa_quantize_row(const float *in, const float *factors, int64_t length,
                       const narrow_rows *out) {
   const settled_ending s = settle(&(ending){.out = *out});
-  for (int64_t i = 0; i < length; i += LANES) {
+  int64_t i = 0;
+  for (; i + NR <= length; i += NR) {
+    vec steps[TILE_VECTORS];
+    UNROLL
+    for (int64_t j = 0; j < TILE_VECTORS; j++)
+      steps[j] = load_scaled(in, factors, i + j * LANES, LANES) * s.reciprocal;
+    store_steps((uint8_t *)s.out.data + i, steps, s.low, s.high, s.out.zero);
+  }
+  for (; i < length; i += LANES) {
     vec steps = load_scaled(in, factors, i, length - i) * s.reciprocal;
     ivec_store_codes_upto((uint8_t *)s.out.data + i,
                           steps_to_codes(steps, s.low, s.high, s.out.zero), length - i);

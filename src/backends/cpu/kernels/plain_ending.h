@@ -1,4 +1,4 @@
-// The commonest ending, which a tile of sums can take while it is in registers.
+// The commonest endings, which a tile of sums can take while it is in registers.
 #pragma once
 
 #include "backends/cpu/kernels/vec_narrow.h"
@@ -94,5 +94,35 @@ INLINE void finish_plain_rows(const ending *e, const settled_ending *s, const iv
       steps[j] = x * reciprocal;
     }
     store_steps(out + i * pitch, steps, low, high, zero);
+  }
+}
+
+// And most layers of a transformer so: in floats, with at most a residual.
+INLINE bool is_plain_in_floats(const ending *e) {
+  return e->scales && e->out.dtype == INGOT_FLOAT32 && e->activation.kind == ACTIVATION_NONE &&
+         (!e->residual.data || e->residual.dtype == INGOT_FLOAT32);
+}
+
+// The arithmetic of finish_column() again, for a whole tile.
+INLINE void finish_in_floats(const ending *e, const ivec *sums, int64_t row, int64_t column) {
+  vec scales[TILE_VECTORS];
+  UNROLL
+  for (int64_t j = 0; j < TILE_VECTORS; j++)
+    scales[j] = vec_load(e->scales + column + j * LANES) * e->scale;
+  const narrow_rows out = e->out, residual = e->residual;
+  const float *const bias = e->bias + column, *const row_scales = e->row_scales;
+  UNROLL
+  for (int64_t i = 0; i < MR; i++) {
+    const float row_scale = row_scales ? row_scales[row + i] : 1;
+    UNROLL
+    for (int64_t j = 0; j < TILE_VECTORS; j++) {
+      const int64_t at = column + j * LANES;
+      vec x = ivec_to_floats(sums[i * TILE_VECTORS + j]) * scales[j] * row_scale +
+              vec_load(bias + j * LANES);
+      if (residual.data)
+        x += vec_load((const float *)((const char *)residual.data + (row + i) * residual.pitch) +
+                      at);
+      vec_store((float *)((char *)out.data + (row + i) * out.pitch) + at, x);
+    }
   }
 }
