@@ -98,6 +98,12 @@ INLINE void apply_epilogue(const epilogue *e, const tile_target *t, vec *sums) {
       UNROLL
       for (int i = 0; i < count; i++) sums[i] = vec_min(high, sums[i]);
     }
+#ifdef ISA_AVX512
+  } else if (e->activation.kind == ACTIVATION_SILU &&
+             count >= 12) {  // There are registers to spare.
+    UNROLL
+    for (int i = 0; i < count; i++) sums[i] = vec_gated(sums[i], sums[i]);
+#endif
   } else if (follows_lines(&e->activation, count, sums)) {
     apply_lines(e->activation.formula->lines, count, sums);
   } else if (e->activation.kind != ACTIVATION_NONE) {

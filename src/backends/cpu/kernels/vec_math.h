@@ -27,6 +27,15 @@ INLINE vec vec_exp_in_range(vec x) {
   return vec_fma(p, r, vec_set(1)) * (vec)((vec_bits)shifted << 23);
 }
 
+// Otherwise GCC broadcasts it again for every vector, although there are registers for it.
+INLINE vec kept_constant(float x) {
+  vec v = vec_set(x);
+#ifdef ISA_AVX512
+  __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
 // 2^t, within 3e-7 of its size. Below 2^-126 it may give 0, and from 2^127.5 infinity.
 INLINE vec vec_exp2(vec t) {
 #ifdef ISA_AVX512
@@ -36,11 +45,11 @@ INLINE vec vec_exp2(vec t) {
   t = vec_clamp(t, -127, 128);
   vec shifted = t + rounder, r = t - (shifted - rounder);
 #endif
-  vec p = vec_fma(r, vec_set(0.00132646807F), vec_set(0.00967150689F));
-  p = vec_fma(p, r, vec_set(0.0555073386F));
-  p = vec_fma(p, r, vec_set(0.240222419F));
-  p = vec_fma(p, r, vec_set(0.693146977F));
-  p = vec_fma(p, r, vec_set(1));
+  vec p = vec_fma(r, kept_constant(0.00132646807F), kept_constant(0.00967150689F));
+  p = vec_fma(p, r, kept_constant(0.0555073386F));
+  p = vec_fma(p, r, kept_constant(0.240222419F));
+  p = vec_fma(p, r, kept_constant(0.693146977F));
+  p = vec_fma(p, r, kept_constant(1));
 #ifdef ISA_AVX512
   return _mm512_scalef_ps(p, t - r);
 #else
@@ -60,7 +69,7 @@ INLINE vec vec_unless_nan(vec x, vec result) {
 }
 
 // x / (1 + exp(-gate))
-INLINE vec vec_gated(vec x, vec gate) { return x / (1.0F + vec_exp2(gate * -LOG2_E)); }
+INLINE vec vec_gated(vec x, vec gate) { return x / (kept_constant(1) + vec_exp2(gate * -LOG2_E)); }
 
 INLINE vec vec_tanh(vec x) {
   vec square = x * x;  // Near zero the series keeps the relative error small.
