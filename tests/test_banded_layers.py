@@ -207,7 +207,8 @@ def test_gates(channels, filters, has_residual, tactic, monkeypatch):
     x, gate = g.input("n", channels, "h", "w"), g.input("n", channels, 1, 1)
     y = pointwise(g, g.Mul(gate, x) if has_residual else g.Mul(x, gate), channels, filters)
     y = g.Relu(g.Add(y, g.input("n", filters, "h", "w"))) if has_residual else y
-    runs = [{"n": n, "h": h, "w": w} for n, h, w in [(1, 7, 7), (3, 5, 7), (8, 1, 1), (5, 2, 2)]]
+    shapes = [(1, 7, 7), (1, 41, 39), (3, 5, 7), (8, 1, 1), (5, 2, 2)]
+    runs = [{"n": n, "h": h, "w": w} for n, h, w in shapes]
     report = check(g, y, runs=runs)
     assert operators(report) == ["GatedConv"] and "fuse_gate" in rules(report)
 

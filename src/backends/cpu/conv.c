@@ -50,6 +50,7 @@ typedef struct {
   conv_rows rows;
   int64_t panel_floats, group_floats;
   size_t paired_start, gated_start;  // In the scratch.
+  bool gates_weights;
   epilogue epilogue;
 } conv_params;
 
@@ -65,14 +66,31 @@ ingot_status conv_bind_parts(step *s, int64_t most_pixels, arena *memory) {
   p->epilogue = bind_epilogue(s, conv_bias(&s->layer), 1);
   PASS(conv_rows_bind(s, &p->product, memory, &p->rows));
   p->paired_start = add_scratch(s, product_paired_bytes(&p->product));
-  if (node_input(s->layer.node, CONV_GATE))
-    p->gated_start =
-        add_scratch(s, MAX_TILE_ROWS * (size_t)odd_lines(p->product.block_k) * sizeof(float));
+  if (node_input(s->layer.node, CONV_GATE)) {
+    // With many pixels it is less work to scale the weights. In a batch, a sample's last bits would
+    // then depend on its place.
+    const product_plan *plan = &p->product;
+    p->gates_weights = s->in->shape[0] == 1 && !plan->is_paired && !plan->prefetch_weights &&
+                       plan->max_rows > size.n;
+    const int64_t floats =
+        p->gates_weights ? p->panel_floats : MAX_TILE_ROWS * odd_lines(plan->block_k);
+    p->gated_start = add_scratch(s, (size_t)floats * sizeof(float));
+  }
   return INGOT_OK;
 }
 
 static ingot_status conv_bind(step *s, arena *memory) {
   return is_winograd(&s->layer.tactic) ? winograd_bind(s, memory) : conv_bind_parts(s, 0, memory);
+}
+
+static void scale_weights(const microkernels *mk, const product_size *size, const float *weights,
+                          const float *gate, float *to) {
+  for (int64_t column = 0; column < size->n; column += mk->nr) {
+    const int64_t width = min_i64(mk->nr, padded_columns(mk, size->n - column));
+    mk->map(&(map_args){MAP_MUL, .rows = size->k, .length = width, .a = weights + column * size->k,
+                        .b = gate, .out = to + column * size->k, .a_step = 1, .out_step = 1,
+                        .a_pitch = width, .b_pitch = 1, .out_pitch = width});
+  }
 }
 
 // `first_pixel` is that of the task's product, counted over all samples.
@@ -91,9 +109,14 @@ static void compute(const step *s, const product_task *t, int64_t first_pixel, i
                         .paired_rows = scratch + p->paired_start};
   o.epilogue.bias = p->epilogue.bias + group * padded_columns(mk, columns);
   o.pairing = o.weights + p->panel_floats;
-  if (p->gated_start)
+  if (p->gated_start && !p->gates_weights)
     o.gates = (row_gates){s->in[CONV_GATE].data, lane_pitch(&s->in[CONV_GATE], 1),
                           tensor_span(s->in, 2, 4), (float *)(scratch + p->gated_start)};
+  if (p->gates_weights) {
+    float *scaled = (float *)(scratch + p->gated_start);
+    scale_weights(mk, &p->product.size, o.weights, s->in[CONV_GATE].data, scaled);
+    o.weights = scaled;
+  }
   product_run(&p->product, mk, t, &o);
 }
 
