@@ -5,6 +5,13 @@
 #define ROWS (TILE_VECTORS / 2)
 #define MAX_KERNEL 7
 
+// Where loading part of a vector costs nothing, the form for edges also takes a last, partial one.
+#ifdef ISA_AVX512
+enum { SLIDES_PARTS = true };
+#else
+enum { SLIDES_PARTS = false };
+#endif
+
 // What is constant in each compiled form.
 typedef struct {
   int kernel_width, stride;
@@ -31,6 +38,7 @@ INLINE vec vec_pick(vec x, vec_bits lanes) {
 typedef struct {
   uintptr_t first, pitch;
   uint32_t inside;  // A bit for each.
+  int width;        // In channels.
   vec_bits lanes;
 } input_row;
 
@@ -51,7 +59,8 @@ INLINE void slide_row(form f, int first, int end, input_row row, const float *fi
     OPAQUE(row.first);
     if (f.near_edge) __asm__ volatile("" : "+r"(row.inside));  // Or each bit is kept in memory.
     if (f.near_edge && __builtin_expect(!(row.inside >> i & 1), 0)) continue;
-    vec input = vec_load((const float *)row.first);
+    const float *at = (const float *)row.first;
+    vec input = SLIDES_PARTS && f.near_edge ? vec_load_part(at, row.width) : vec_load(at);
     if (f.is_grouped) input = vec_pick(input, row.lanes);
     UNROLL
     for (int r = first; r < end; r++) {
@@ -120,8 +129,9 @@ static void finish_part(const depthwise_args *a, const tile_place *t, int64_t ch
                          sums);
 }
 
-// One tile, for all whole vectors of channels.
-INLINE void slide_tile(form f, const depthwise_args *a, const tile_place *t, uint32_t inside) {
+// One tile, for the vectors of channels that begin in [first, end).
+INLINE void slide_tile(form f, const depthwise_args *a, const tile_place *t, uint32_t inside,
+                       int64_t first, int64_t end) {
   const tile_inputs in = inputs_of(a, t);
   const int64_t filter_floats = a->kernel_height * f.kernel_width * LANES,
                 pitch = a->in_pitch * (int64_t)sizeof(float);
@@ -130,8 +140,11 @@ INLINE void slide_tile(form f, const depthwise_args *a, const tile_place *t, uin
       (uintptr_t)pitch, inside};
   const float *filter =
       a->filters + min_i64(in.skipped, a->kernel_height + f.stride) * f.kernel_width * LANES;
-  for (int64_t channel = 0; channel + LANES <= a->channels;
-       channel += LANES, row.first += sizeof(vec)) {
+  row.first += (uintptr_t)first * sizeof(float);
+  filter += first / LANES * a->group * filter_floats;
+  for (int64_t channel = first; channel < end; channel += LANES, row.first += sizeof(vec)) {
+    row.width = SLIDES_PARTS && f.near_edge ? (int)min_i64(LANES, a->channels - channel) : LANES;
+    const bool is_whole = t->columns == SPAN && row.width == LANES;
     vec sums[ROWS * SPAN];
     const vec bias = t->epilogue.bias ? vec_load(t->epilogue.bias + channel) : vec_zero();
     UNROLL
@@ -141,12 +154,12 @@ INLINE void slide_tile(form f, const depthwise_args *a, const tile_place *t, uin
       if (f.is_grouped) row.lanes = member_lanes(a->group, member);
       slide_rows(f, &in, row, filter, sums);
     }
-    if (t->columns == SPAN && t->rows == ROWS) {
+    if (is_whole && t->rows == ROWS) {
       finish_tile(
           &t->epilogue,
           &(tile_target){ROWS * SPAN, 1, channel, LANES, t->out, a->out_pitch, SPAN, a->out_width},
           sums);
-    } else if (ROWS > 1 && t->columns == SPAN) {
+    } else if (ROWS > 1 && is_whole) {
       finish_tile(&t->epilogue, &(tile_target){SPAN, 1, channel, LANES, t->out, a->out_pitch},
                   sums);
     } else {
@@ -158,19 +171,24 @@ INLINE void slide_tile(form f, const depthwise_args *a, const tile_place *t, uin
   }
 }
 
+static int64_t sliding_channels(const depthwise_args *a) {
+  return SLIDES_PARTS ? a->channels : a->channels / LANES * LANES;
+}
+
 INLINE void slide(form f, const depthwise_args *shared) {
   const depthwise_args a = *shared;  // A copy cannot be changed by the stores.
+  const int64_t whole = a.channels / LANES * LANES, slid = sliding_channels(&a);
   const int reach = (SPAN - 1) * f.stride + f.kernel_width;
   for (int64_t y = 0; y < a.out_height; y += ROWS) {
     for (int64_t x = 0; x < a.out_width; x += SPAN) {
       const tile_place t = place_tile(&a, y, x, ROWS);
       const int64_t first = clamp_i64(-t.left, 0, reach),
                     end = clamp_i64(a.in_width - t.left, first, reach);
-      if (end - first == reach)
-        slide_tile(f, &a, &t, 0);
-      else
+      const bool is_inside = end - first == reach;
+      if (is_inside) slide_tile(f, &a, &t, 0, 0, whole);
+      if (!is_inside || whole < slid)
         slide_tile((form){f.kernel_width, f.stride, f.is_grouped, true}, &a, &t,
-                   (1U << end) - (1U << first));
+                   (1U << end) - (1U << first), is_inside ? whole : 0, slid);
     }
   }
 }
@@ -231,7 +249,7 @@ void isa_depthwise(const depthwise_args *a) {
   int64_t done = 0;
   if (can_slide(a)) {
     sliders[a->kernel_width][a->stride][a->group > 1](a);
-    done = a->channels / LANES * LANES;
+    done = sliding_channels(a);
   }
   for (int64_t y = 0; done < a->channels && y < a->out_height; y++) {
     for (int64_t x = 0; x < a->out_width; x += SPAN) {
