@@ -30,7 +30,7 @@ int product_tactics(const layer *l, const product_size *size, const char *prefix
 // The same, with paired ones where they can be used.
 int product_tactics_or_pairs(const layer *l, const product_size *size, const char *prefix,
                              tactic *list);
-// A plan without its tasks, which is the same for any number of rows.
+// A plan without its tasks. A paired one is the same for any number of rows.
 product_plan product_blocks_for(const layer *l, const product_size *size);
 product_plan product_plan_for(const layer *l, const product_size *size);
 
