@@ -23,7 +23,7 @@ all: ## build/ingot and libingot
 	@cmake --build build --parallel $(JOBS)
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' $(MAKEFILE_LIST) | expand -t 20
 
 deps: ## install the compiler and the libraries (Debian, Ubuntu)
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
@@ -164,3 +164,5 @@ bench-video: test-build ## time the video pipeline beside OpenCV; ARGS names a Y
 
 clean: ## remove the builds and the Python environments
 	rm -rf build build-arm64 build-gpu build-sanitize build-threads .venv-*
+
+include $(sort $(wildcard make/*.mk))
