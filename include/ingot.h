@@ -212,6 +212,10 @@ INGOT_API ingot_status ingot_engine_set_metadata(ingot_engine *engine, const cha
 INGOT_API ingot_status ingot_engine_describe(const ingot_engine *engine, char **json);
 INGOT_API void ingot_string_free(char *string);
 
+// Turns a text file's bytes, in any encoding of docs/text-files.md, into UTF-8 whose lines end with
+// \n, as options such as `aipp` take it. Release it with ingot_string_free().
+INGOT_API ingot_status ingot_text_decode(const void *data, size_t size, char **text);
+
 // ---- Contexts ----------------------------------------------------------------------------------
 
 typedef struct ingot_context ingot_context;

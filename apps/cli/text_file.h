@@ -3,7 +3,7 @@
 
 #include "files.h"
 
-// From malloc(), and perhaps empty. UTF-16 with a byte-order mark becomes UTF-8, and the mark goes.
+// From malloc(), and perhaps empty. It is UTF-8 with \n for line ends, however it was saved.
 outcome read_text(const char *path, char **text);
 // Ends the line at *at, whatever its ending, and moves past it. NULL after the last.
 char *next_line(char **at);

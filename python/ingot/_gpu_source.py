@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ._errors import ArgumentError, FileError, KernelError, MissingFileError
+from ._errors import ArgumentError, KernelError
+from ._source import read_text
 
 Source = str | os.PathLike[str]
 
@@ -82,19 +83,10 @@ def _place_in_python(text: str, frame: FrameType | None) -> tuple[str | None, in
     return None, 1
 
 
-def _read(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read()
-    except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        raise kind(f"cannot read the kernel in {path!r}: {error.strerror}") from None
-
-
 def gpu_source(source: Source, entry: str | None, scalars: str, caller: FrameType) -> GpuSource:
     if not isinstance(source, str | os.PathLike) or not isinstance(scalars, str):
         raise ArgumentError("a GPU kernel's source is a str or a Path, and `scalars` is a str")
-    text = source if isinstance(source, str) else _read(os.fspath(source))
+    text = source if isinstance(source, str) else read_text(source)
     if entry is None:
         found = _ENTRY.findall(_COMMENT.sub("", text))
         if len(set(found)) != 1:

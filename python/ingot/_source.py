@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from . import _native
 from ._errors import ArgumentError, FileError, MissingFileError
 from ._tensors import Array
 
@@ -45,6 +46,19 @@ def existing_path(path: Path) -> bytes:
     except OSError as error:
         raise FileError(f"cannot open {os.fspath(path)!r}: {error.strerror}") from None
     return encoded
+
+
+def read_text(path: Path) -> str:
+    """A text file, in whichever encoding the library reads."""
+    try:
+        with open(existing_path(path), "rb") as file:
+            return _native.decode_text(file.read())
+    except ArgumentError as error:
+        raise ArgumentError(f"{os.fspath(path)!r}: {error}") from None
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"cannot read {os.fspath(path)!r}: {error.strerror}") from None
 
 
 def _identity(path: bytes) -> tuple[int, ...] | None:
@@ -106,13 +120,13 @@ def name_options(key: str, names: str | Iterable[str] | None) -> Options:
 
 def _keep_file(path: Path) -> Mapping[str, str] | list[str]:
     example = 'write it as in {"/head/*": "fp32", "Softmax": "fp32"}'
+    if os.path.isdir(path):
+        raise FileError(f"{os.fspath(path)!r} is a folder; give a JSON file")
+    text = read_text(path)
     try:
-        with open(existing_path(path), "rb") as file:
-            rules = json.load(file)
+        rules = json.loads(text)
     except ValueError as error:
         raise ArgumentError(f"{os.fspath(path)!r} is not JSON ({error}); {example}") from None
-    except IsADirectoryError:
-        raise FileError(f"{os.fspath(path)!r} is a folder; give a JSON file") from None
     if not isinstance(rules, dict | list):
         raise ArgumentError(f"{os.fspath(path)!r} must give each pattern a precision; {example}")
     return rules

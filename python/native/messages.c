@@ -5,6 +5,16 @@ PyObject *text_object(const char *text) {
   return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace") : none();
 }
 
+PyObject *decode_text(PyObject *module, PyObject *contents) {
+  char *bytes, *text = NULL;
+  Py_ssize_t size;
+  if (PyBytes_AsStringAndSize(contents, &bytes, &size) < 0) return NULL;
+  PyObject *result =
+      succeeded(ingot_text_decode(bytes, (size_t)size, &text)) ? text_object(text) : NULL;
+  ingot_string_free(text);
+  return result;
+}
+
 // Consumes `message`.
 static void raise_message(const char *class_name, PyObject *message) {
   PyObject *errors = message ? PyImport_ImportModule("ingot._errors") : NULL;

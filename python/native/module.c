@@ -12,6 +12,7 @@ static PyMethodDef functions[] = {
     {"make_dlpack", make_dlpack, METH_VARARGS},
     {"vision", create_vision, METH_VARARGS},
     {"add_decoder", add_decoder, METH_VARARGS},
+    {"decode_text", decode_text, METH_O},
     {"read_picture", read_picture, METH_O},
     {"encode_picture", encode_picture, METH_VARARGS},
     {"tracker", create_tracker, METH_VARARGS},

@@ -36,6 +36,7 @@ static inline PyObject *none(void) { return Py_NewRef(Py_None); }
 
 // Text from a model or the library, which need not be valid UTF-8. NULL gives None.
 PyObject *text_object(const char *text);
+PyObject *decode_text(PyObject *module, PyObject *contents);
 // Raises the class of this name in ingot._errors, and returns NULL. The format is Python's.
 PyObject *raise_error(const char *class_name, const char *format, ...);
 // Consumes a status, and returns whether all is well. If not, an exception is set: the one that a

@@ -257,9 +257,22 @@ static ingot_status read_own(reading *r, const uint8_t *bytes, size_t size) {
   return damage ? refuse_damaged() : INGOT_OK;
 }
 
+static ingot_status read_tensorrt(reading *r, const char *bytes, size_t size) {
+  char *text = NULL;
+  ingot_status status = ingot_text_decode(bytes, size, &text);
+  if (ingot_status_code(status) == INGOT_OUT_OF_MEMORY) return status;
+  ingot_status_free(status);
+  status = text && is_tensorrt_cache(text)
+               ? tensorrt_cache_read(text, r->statistics, r->graph, &r->keys.values)
+               : fail(INGOT_INVALID_ARGUMENT,
+                      "it is not a calibration cache; give one that --save-calibration wrote, or "
+                      "TensorRT's, which is text that starts like TRT-8601-EntropyCalibration2");
+  ingot_string_free(text);
+  return status;
+}
+
 static ingot_status read_file(reading *r, const char *path) {
-  const graph *g = r->graph;
-  PASS(list_keys(&r->keys, g));
+  PASS(list_keys(&r->keys, r->graph));
   PASS(source_open(&r->file, path, true));
   size_t size = r->file->size <= MAX_FILE_BYTES ? r->file->size : 0;
   char *bytes = arena_alloc(&r->keys.memory, size + 1, 1);
@@ -267,12 +280,7 @@ static ingot_status read_file(reading *r, const char *path) {
   if (size) PASS(source_read(r->file, 0, size, bytes));
   if (size >= sizeof magic && !memcmp(bytes, magic, sizeof magic))
     return read_own(r, (const uint8_t *)bytes, size);
-  if (strlen(bytes) == size && is_tensorrt_cache(bytes))
-    return tensorrt_cache_read(bytes, r->statistics, g, &r->keys.values);
-  return fail(
-      INGOT_INVALID_ARGUMENT,
-      "it is not a calibration cache; give one that --save-calibration wrote, or TensorRT's, "
-      "which is UTF-8 text that starts like TRT-8601-EntropyCalibration2");
+  return read_tensorrt(r, bytes, size);
 }
 
 ingot_status calibration_cache_read(const char *path, statistics *s, arena *memory,

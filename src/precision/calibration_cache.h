@@ -9,7 +9,7 @@ ingot_status calibration_cache_write(const char *path, const statistics *s, cons
 // Fills empty statistics from a file of Ingot's or of TensorRT's, told apart by content.
 ingot_status calibration_cache_read(const char *path, statistics *s, arena *memory, const graph *g);
 
-// `values` has the graph's tensors by name, and `text` ends with a NUL.
+// `values` has the graph's tensors by name, and `text` is from ingot_text_decode().
 bool is_tensorrt_cache(const char *text);
 ingot_status tensorrt_cache_read(const char *text, statistics *s, const graph *g,
                                  const map *values);

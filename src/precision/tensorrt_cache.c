@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/half.h"
 #include "ops/activation.h"
@@ -13,12 +14,9 @@
 
 static const char blanks[] = " \t\r\n";
 
-static const char *skip_to_heading(const char *text) {
-  if (!strncmp(text, "\xef\xbb\xbf", 3)) text += 3;
-  return text + strspn(text, blanks);
-}
+static const char *skip_to_heading(const char *text) { return text + strspn(text, blanks); }
 
-bool is_tensorrt_cache(const char *text) { return !strncmp(skip_to_heading(text), "TRT-", 4); }
+bool is_tensorrt_cache(const char *text) { return !strncasecmp(skip_to_heading(text), "TRT-", 4); }
 
 // TensorRT's ranges are symmetric. Where the graph shows that a tensor is never far below zero, the
 // codes that would be wasted there make the steps finer.
@@ -93,14 +91,14 @@ ingot_status tensorrt_cache_read(const char *text, statistics *s, const graph *g
   const char *heading = skip_to_heading(text);
   int number = 1;
   for (const char *line = text; *line; number++) {
-    const char *end = line + strcspn(line, "\r\n"), *start = line + strspn(line, " \t");
+    const char *end = line + strcspn(line, "\n"), *start = line + strspn(line, " \t");
     if (line > heading && start < end && !read_line(start, trimmed_end(start, end), s, values))
       return fail(
           INGOT_INVALID_ARGUMENT,
           "line %d is not a tensor's name, a colon and 8 hexadecimal digits; copy the cache "
           "again",
           number);
-    line = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != 0);
+    line = end + (*end != 0);
   }
   return check_coverage(s, g);
 }

@@ -7,7 +7,8 @@
 
 #define BLANKS " \t\r\n"
 
-char *labels_put_utf8(char *out, uint32_t code_point) {
+// Writes up to four bytes, and returns their end.
+static char *put_utf8(char *out, uint32_t code_point) {
   static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
   if (code_point > 0x10ffff || (code_point >= 0xd800 && code_point < 0xe000)) code_point = 0xfffd;
   int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
@@ -89,7 +90,7 @@ static bool scan_escape(char **at, char **out) {
     if (!scan_hex(at, 4, &low)) return false;
     code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
   }
-  *out = labels_put_utf8(*out, code ? code : ' ');
+  *out = put_utf8(*out, code ? code : ' ');
   return true;
 }
 

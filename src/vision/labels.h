@@ -18,6 +18,3 @@ bool labels_are_literal(const char *text);
 
 // Reads a file in any common encoding as UTF-8, which the caller frees.
 ingot_status label_file_read(const char *path, char **text);
-
-// Writes up to four bytes, and returns their end.
-char *labels_put_utf8(char *out, uint32_t code_point);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -113,44 +112,13 @@ serve_error *read_whole_file(const char *path, size_t max_bytes, buffer *content
   return error;
 }
 
-static bool convert(const char *encoding, const buffer *raw, buffer *text) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == (iconv_t)-1) return false;
-  char *in = raw->data, chunk[4096];
-  size_t left = raw->size;
-  for (bool goes_on = true; left && goes_on;) {
-    char *out = chunk;
-    size_t room = sizeof chunk;
-    goes_on = iconv(converter, &in, &left, &out, &room) != (size_t)-1 || errno == E2BIG;
-    buffer_append(text, chunk, sizeof chunk - room);
-  }
-  iconv_close(converter);
-  return !left;
-}
-
-// Without a byte order mark, a first letter in ASCII gives UTF-16 away.
-static const char *wide_encoding(const buffer *raw) {
-  if (raw->size < 2) return NULL;
-  if (!memcmp(raw->data, "\xff\xfe", 2) || !raw->data[1]) return "UTF-16LE";
-  return !memcmp(raw->data, "\xfe\xff", 2) || !raw->data[0] ? "UTF-16BE" : NULL;
-}
-
 serve_error *decode_text(const char *path, buffer *text) {
-  bool is_text = true;
-  const char *encoding = wide_encoding(text);
-  if (encoding) {
-    buffer raw = *text;
-    *text = (buffer){0};
-    is_text = convert(encoding, &raw, text);
-    buffer_free(&raw);
-    SERVE_NEED(!text->failed);
-  }
-  if (!is_text || strlen(buffer_text(text)) != text->size)
-    return error_invalid("'%s' is not text in UTF-8 or UTF-16; save it as UTF-8", path);
-  if (!strncmp(buffer_text(text), "\xef\xbb\xbf", 3)) {
-    text->size -= 3;
-    memmove(text->data, text->data + 3, text->size + 1);
-  }
+  char *decoded = NULL;
+  SERVE_TRY(error_from_status(ingot_text_decode(text->data, text->size, &decoded)), "'%s'", path);
+  text->size = 0;
+  buffer_append(text, decoded, strlen(decoded));
+  ingot_string_free(decoded);
+  SERVE_NEED(!text->failed);
   return NULL;
 }
 

@@ -32,7 +32,7 @@ serve_error *list_folder(const char *path, bool folders, name_list *names);
 
 // Appends a regular file's contents.
 serve_error *read_whole_file(const char *path, size_t max_bytes, buffer *contents);
-// Turns a file's contents from UTF-8 or UTF-16 to UTF-8 with no byte order mark and no NUL.
+// Replaces a file's contents by what ingot_text_decode() makes of them.
 serve_error *decode_text(const char *path, buffer *text);
 // Does both.
 serve_error *read_text_file(const char *path, size_t max_bytes, buffer *text);

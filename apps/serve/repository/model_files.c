@@ -132,22 +132,38 @@ serve_error *find_model_file(source_loader *l) {
 
 static serve_error *split_lines(arena *memory, const buffer *text, config_strings *lines) {
   size_t most = 1;
-  for (size_t i = 0; i < text->size; i++) most += text->data[i] == '\n' || text->data[i] == '\r';
-  char *line = arena_string(memory, buffer_text(text), text->size);
-  SERVE_NEED(line && (lines->items = ARENA_NEW(memory, const char *, most)));
-  while (*line) {
-    lines->items[lines->count++] = line;
-    char *end = line + strcspn(line, "\r\n");
-    line = end + (*end != 0) + !strncmp(end, "\r\n", 2);
+  for (size_t i = 0; i < text->size; i++) most += text->data[i] == '\n';
+  char *at = arena_string(memory, buffer_text(text), text->size);
+  SERVE_NEED(at && (lines->items = ARENA_NEW(memory, const char *, most)));
+  while (*at) {
+    char *line = at + strspn(at, " \t"), *end = line + strcspn(line, "\n");
+    at = end + (*end != 0);
+    while (end > line && (end[-1] == ' ' || end[-1] == '\t')) end--;
     *end = 0;
+    lines->items[lines->count++] = line;
   }
   return NULL;
+}
+
+// To Triton a blank line is a class without a name. It is none if the others name every class.
+static void drop_spare_blanks(config_tensor *output) {
+  config_strings *labels = &output->labels;
+  double classes = 1;
+  CONFIG_EACH (length, output->dims) classes *= *length < 0 ? 1 : (double)*length;
+  size_t named = 0;
+  CONFIG_EACH (label, *labels) named += **label != 0;
+  if ((double)named != classes) return;
+  named = 0;
+  CONFIG_EACH (label, *labels)
+    if (**label) labels->items[named++] = *label;
+  labels->count = named;
 }
 
 static serve_error *read_labels(source_loader *l, config_tensor *output, const char *path) {
   buffer text = {0};
   serve_error *error = read_text_file(path, MAX_LABEL_BYTES, &text);
   if (!error) error = split_lines(&l->config->pool->memory, &text, &output->labels);
+  if (!error) drop_spare_blanks(output);
   buffer_free(&text);
   return error;
 }
