@@ -1,38 +1,22 @@
-// The linker sends the library's allocations through here, to be counted or refused. Given a model
-// with small inputs, it refuses that one's instead of the sample's.
-#include <errno.h>
-#include <stdatomic.h>
+// Allocations are counted, and refused in turn. Under ASan each use of an arena is one, so there
+// are thousands, and some tests take a spread of them unless the argument is --all. Given the
+// absolute path of a model with small inputs, it refuses that one's instead of the sample's.
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "testing.h"
 
 #include "ingot_calibration.h"
 #include "ingot_profile.h"
+#include "refusals.h"
 #include "sample_model.h"
 
-static atomic_long allocations, doomed = -1;
-
-static bool is_refused(void) { return allocations++ == doomed; }
-
-#define WRAP(result, name, refusal, parameters, arguments) \
-  result __real_##name parameters;                         \
-  result __wrap_##name parameters;                         \
-  result __wrap_##name parameters { return is_refused() ? (refusal) : __real_##name arguments; }
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-WRAP(void *, malloc, NULL, (size_t size), (size))
-WRAP(void *, calloc, NULL, (size_t count, size_t size), (count, size))
-WRAP(void *, realloc, NULL, (void *old, size_t size), (old, size))
-WRAP(int, posix_memalign, ENOMEM, (void **made, size_t alignment, size_t size),
-     (made, alignment, size))
-WRAP(void *, mmap64, MAP_FAILED,
-     (void *at, size_t size, int access, int flags, int fd, off_t offset),
-     (at, size, access, flags, fd, offset))
-// NOLINTEND(bugprone-macro-parentheses)
-
+static long most_tries = 20;
+static buffer sample;
+static char folder[] = "/tmp/ingot-test-XXXXXX";
+static const char engine_path[] = "engine", cache_path[] = "cache";
 static float x[4 * SAMPLE_INPUT];
 
 static void run_batch(ingot_context *context, int64_t batch) {
@@ -41,10 +25,9 @@ static void run_batch(ingot_context *context, int64_t batch) {
 }
 
 static void a_repeated_run_allocates_nothing(void **state) {
-  buffer bytes = sample_model();
   ingot_engine *engine;
   ingot_context *context;
-  assert_ok(ingot_engine_load_memory(bytes.data, bytes.size, NULL, &engine));
+  assert_ok(ingot_engine_load_memory(sample.data, sample.size, NULL, &engine));
   assert_ok(ingot_context_create(engine, &context));
   long before = allocations;
   run_batch(context, 1);
@@ -55,7 +38,6 @@ static void a_repeated_run_allocates_nothing(void **state) {
   assert_int_equal(allocations, before);
   ingot_context_free(context);
   ingot_engine_free(engine);
-  buffer_free(&bytes);
 }
 
 static const char *given_model;
@@ -74,16 +56,16 @@ static ingot_status set_inputs_to_zeros(const ingot_engine *engine, ingot_contex
   return status;
 }
 
-static ingot_status live_a_whole_life(const buffer *bytes, const char *path) {
+static ingot_status live_a_whole_life(void) {
   ingot_engine *built = NULL, *loaded = NULL;
   ingot_context *context = NULL;
   char *json = NULL;
   ingot_status status = given_model
                             ? ingot_engine_load(given_model, NULL, &built)
-                            : ingot_engine_load_memory(bytes->data, bytes->size, NULL, &built);
-  if (!status) status = ingot_engine_export(built, path);
-  if (!status) status = ingot_engine_save(built, path);
-  if (!status) status = ingot_engine_load(path, NULL, &loaded);
+                            : ingot_engine_load_memory(sample.data, sample.size, NULL, &built);
+  if (!status) status = ingot_engine_export(built, engine_path);
+  if (!status) status = ingot_engine_save(built, engine_path);
+  if (!status) status = ingot_engine_load(engine_path, NULL, &loaded);
   if (!status) status = ingot_engine_describe(loaded, &json);
   if (!status) status = ingot_context_create(loaded, &context);
   if (!status)
@@ -96,60 +78,97 @@ static ingot_status live_a_whole_life(const buffer *bytes, const char *path) {
   return status;
 }
 
-static bool fill_sample(void *user, size_t index, ingot_sample *sample) {
+static bool fill_sample(void *user, size_t index, ingot_sample *filled) {
   sample_input(x, (int64_t)index, 1);
-  ingot_sample_add_array(sample, NULL, INGOT_FLOAT32, 4, (int64_t[]){1, 3, 12, 12}, x);
+  ingot_sample_add_array(filled, NULL, INGOT_FLOAT32, 4, (int64_t[]){1, 3, 12, 12}, x);
   return true;
 }
 
-static ingot_status calibrate_on_samples(const buffer *bytes, const char *path) {
-  ingot_engine *original = NULL, *made = NULL;
+// Keys and values in turn, which the test in hand has set.
+static const char *const *settings;
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static ingot_status build_with_settings(void) {
+  ingot_options *options = NULL;
+  ingot_engine *engine = NULL;
+  ingot_status status = ingot_options_create(&options);
+  for (const char *const *s = settings; !status && *s; s += 2)
+    status = ingot_options_set(options, s[0], s[1]);
+  if (!status) status = ingot_engine_load_memory(sample.data, sample.size, options, &engine);
+  if (!status) status = ingot_engine_save(engine, engine_path);
+  ingot_engine_free(engine);
+  ingot_options_free(options);
+  return status;
+}
+
+static ingot_status run_what_was_saved(void) {
+  ingot_engine *engine = NULL;
+  ingot_context *context = NULL;
+  ingot_status status = ingot_engine_load(engine_path, NULL, &engine);
+  if (!status) status = ingot_context_create(engine, &context);
+  if (!status) status = set_inputs_to_zeros(engine, context);
+  if (!status) status = ingot_context_run(context);
+  ingot_context_free(context);
+  ingot_engine_free(engine);
+  return status;
+}
+
+static ingot_engine *original;
+
+static ingot_status calibrate_with_settings(void) {
+  ingot_engine *made = NULL;
   ingot_samples *samples = NULL;
   ingot_calibration_options *options = NULL;
   char *json = NULL;
-  ingot_status status = ingot_engine_load_memory(bytes->data, bytes->size, NULL, &original);
-  if (!status) status = ingot_samples_create(2, fill_sample, NULL, &samples);
+  bool is_search = !strcmp(settings[0], "max-error");
+  ingot_status status = ingot_samples_create(is_search ? 8 : 2, fill_sample, NULL, &samples);
   if (!status) status = ingot_calibration_options_create(&options);
-  if (!status) status = ingot_calibration_options_set(options, "calibration-method", "max");
+  for (const char *const *s = settings; !status && *s; s += 2)
+    status = ingot_calibration_options_set(options, s[0], s[1]);
   if (!status) status = ingot_engine_calibrate(original, samples, options, NULL, &made, &json);
+  if (!status) status = ingot_engine_save(made, engine_path);
   ingot_string_free(json);
   ingot_calibration_options_free(options);
   ingot_samples_free(samples);
-  ingot_engine_free(original);
   ingot_engine_free(made);
   return status;
 }
 
-// Under the sanitizers this also shows that no such failure leaks.
-static void fail_each_allocation(ingot_status work(const buffer *bytes, const char *path)) {
-  buffer bytes = sample_model();
-  char path[] = "/tmp/ingot-test-XXXXXX";
-  close(mkstemp(path));
-  for (long victim = 0;; victim++) {
-    allocations = 0;
-    doomed = victim;
-    ingot_status status = work(&bytes, path);
-    doomed = -1;
-    if (allocations <= victim) {
-      assert_ok(status);
-      assert_true(victim > 50);
-      break;
-    }
-    if (ingot_status_code(status) != INGOT_OUT_OF_MEMORY &&
-        ingot_status_code(status) != INGOT_IO_ERROR)
-      fail_msg("allocation %ld: %s", victim, ingot_status_message(status));
-    ingot_status_free(status);
-  }
-  unlink(path);
-  buffer_free(&bytes);
+static void refuse_both_ways(ingot_status work(void)) {
+  refuse_each_allocation(work, false, most_tries);
+  refuse_each_allocation(work, true, most_tries);
 }
 
 static void each_failed_allocation_is_an_error(void **state) {
-  fail_each_allocation(live_a_whole_life);
+  refuse_each_allocation(live_a_whole_life, false, LONG_MAX);
+  refuse_each_allocation(live_a_whole_life, true, most_tries);
+}
+
+static void each_failed_allocation_in_a_build_is_an_error(void **state) {
+  const char *const *builds[] = {
+      SETTINGS("precision", "fp16", "keep", "fp32:Gemm", "input-type", "x=float16", "output", "h"),
+      SETTINGS("optimize", "0", "batch", "2"),
+      SETTINGS("tune", "1", "shape", "x=1x3x12x12", "threads", "1")};
+  for (size_t i = 0; i < sizeof builds / sizeof *builds; i++) {
+    settings = builds[i];
+    refuse_both_ways(build_with_settings);
+    assert_ok(build_with_settings());
+    refuse_both_ways(run_what_was_saved);
+  }
 }
 
 static void each_failed_allocation_in_calibration_is_an_error(void **state) {
-  fail_each_allocation(calibrate_on_samples);
+  assert_ok(ingot_engine_load_memory(sample.data, sample.size, NULL, &original));
+  settings = SETTINGS("calibration-method", "max", "save-calibration", cache_path);
+  refuse_each_allocation(calibrate_with_settings, false, LONG_MAX);
+  refuse_each_allocation(calibrate_with_settings, true, most_tries);
+  assert_ok(calibrate_with_settings());
+  refuse_both_ways(run_what_was_saved);
+  settings = SETTINGS("calibration-cache", cache_path);
+  refuse_both_ways(calibrate_with_settings);
+  settings = SETTINGS("max-error", "0.001", "error-measure", "relative");
+  refuse_both_ways(calibrate_with_settings);
+  ingot_engine_free(original);
 }
 
 static ingot_status take_a_profile(ingot_context *context) {
@@ -169,20 +188,17 @@ static ingot_status trace_a_run(ingot_context *context) {
 
 // These do without what they can, such as a level of memory or an event's details.
 static void fail_each_allocation_while_watching(ingot_status watch(ingot_context *context)) {
-  if (given_model) return;
-  buffer bytes = sample_model();
   ingot_engine *engine;
-  assert_ok(ingot_engine_load_memory(bytes.data, bytes.size, NULL, &engine));
+  assert_ok(ingot_engine_load_memory(sample.data, sample.size, NULL, &engine));
   long failures = 0;
   for (long victim = 0, made = 1; made >= victim; victim++) {
     ingot_context *context;
     assert_ok(ingot_context_create(engine, &context));
     assert_ok(set_sample_input(context, x, 1));
-    allocations = 0;
-    doomed = victim;
+    refuse_from(victim, false);
     ingot_status status = watch(context);
-    doomed = -1;
     made = allocations;
+    refuse_from(-1, false);
     if (status && ingot_status_code(status) != INGOT_OUT_OF_MEMORY)
       fail_msg("allocation %ld: %s", victim, ingot_status_message(status));
     failures += status != INGOT_OK;
@@ -192,7 +208,6 @@ static void fail_each_allocation_while_watching(ingot_status watch(ingot_context
   }
   assert_true(failures > 0);
   ingot_engine_free(engine);
-  buffer_free(&bytes);
 }
 
 static void a_profile_survives_each_failed_allocation(void **state) {
@@ -204,13 +219,25 @@ static void a_traced_run_survives_each_failed_allocation(void **state) {
 }
 
 int main(int argc, char **argv) {
-  given_model = argv[1];
+  if (argc > 1 && !strcmp(argv[1], "--all"))
+    most_tries = LONG_MAX;
+  else if ((given_model = argv[1]))
+    cmocka_set_test_filter("each_failed_allocation_is_an_error");
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_repeated_run_allocates_nothing),
       cmocka_unit_test(each_failed_allocation_is_an_error),
+      cmocka_unit_test(each_failed_allocation_in_a_build_is_an_error),
       cmocka_unit_test(each_failed_allocation_in_calibration_is_an_error),
       cmocka_unit_test(a_profile_survives_each_failed_allocation),
       cmocka_unit_test(a_traced_run_survives_each_failed_allocation),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  if (!mkdtemp(folder) || chdir(folder)) return 1;
+  sample = sample_model();
+  int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  buffer_free(&sample);
+  unlink(engine_path);
+  unlink(cache_path);
+  if (!rmdir(folder)) return failures;
+  print_error("a failure left a temporary file in %s\n", folder);
+  return 1;
 }
