@@ -1,6 +1,5 @@
 // Gives NVIDIA's own cuDNN, which needs no card for this, the operations of a product of each form,
-// and asks which engines an H100 would have for the usual ones. It prints how many it accepted, or
-// else the refusal.
+// and asks which engines an H100 would have. It prints how many it accepted, or else the refusal.
 #include <math.h>
 #include <stdio.h>
 
@@ -23,6 +22,7 @@ static const char h100[] =
     "\"l2CacheSize\":52428800,"
     "\"maxGridSize\":[2147483647,65535,65535],\"memClockRateKHz\":2619000,\"pciDeviceId\":0,"
     "\"isTccDriver\":0,"
+    "\"smCountOrigin\":0,\"oversizedSharedMemoryPerBlock\":0,\"memoryBusWidth\":5120,"
     "\"supportCoopLaunch\":1,\"cudaDeviceId\":0,\"driverVer\":13000,\"deviceName\":\"NVIDIA "
     "H100\"}";
 
@@ -32,18 +32,11 @@ static ingot_status describe(const library_product *p) {
   const int count = dnn_operations(&b, p, operations);
   dnn_descriptor whole = DESCRIBE(
       &b, OPERATIONGRAPH, SET_LIST(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, count, operations));
-  // Engines that compile are listed only where there is a driver.
-  if (p->groups == 1 && p->has_bias && p->activation == ACTIVATION_CLAMP &&
-      (p->residual_first || !p->residual_dtype)) {
-    dnn_descriptor card =
-        DESCRIBE(&b, DEVICEPROP, SET_LIST(DEVICEPROP_JSON, CHAR, sizeof h100, h100));
-    dnn_descriptor heuristics =
-        DESCRIBE(&b, ENGINEHEUR, SET_PART(ENGINEHEUR_OPERATION_GRAPH, whole),
-                 SET(ENGINEHEUR_MODE, HEUR_MODE, unsigned, DNN_HEUR_MODE_A),
-                 SET_PART(ENGINEHEUR_DEVICEPROP, card));
-    dnn_engine engines[MOST_ENGINES];
-    dnn_list_engines(&b, heuristics, p->floats, engines);
-  }
+  dnn_descriptor card =
+      DESCRIBE(&b, DEVICEPROP, SET_LIST(DEVICEPROP_JSON, CHAR, sizeof h100, h100));
+  dnn_engine engines[MOST_ENGINES];
+  dnn_list_engines(&b, whole, (dnn_setting)SET_PART(ENGINEHEUR_DEVICEPROP, card), p->floats,
+                   engines);
   return dnn_finish(&b);
 }
 
@@ -51,21 +44,23 @@ static ingot_status describe(const library_product *p) {
 int main(int argc, char **argv) {
   if (!cudnn_library.version()) return 2;
   int accepted = 0;
-  for (int form = 0; form < 3 * 2 * 2 * 3 * ACTIVATION_KINDS; form++) {
-    const int dtype = (int[]){INGOT_FLOAT32, INGOT_FLOAT16, INGOT_BFLOAT16}[form % 3];
-    const int is_deep = form / 3 % 2, residual = form / 12 % 3, kind = form / 36;
-    const library_product p = {.floats = FLOATS_TF32 + form % 3,
+  for (int form = 0; form < 4 * 2 * 2 * 3 * (ACTIVATION_KINDS + 1); form++) {
+    const int floats = form % 4, is_deep = form / 4 % 2, residual = form / 16 % 3;
+    const int dtype = (int[]){INGOT_FLOAT32, INGOT_FLOAT32, INGOT_FLOAT16, INGOT_BFLOAT16}[floats];
+    const bool is_capped = form / 48 == ACTIVATION_KINDS;
+    const int kind = is_capped ? ACTIVATION_CLAMP : form / 48;
+    const library_product p = {.floats = floats,
                                dtype,
                                dtype,
                                residual ? dtype : 0,
-                               form / 6 % 2,
+                               form / 8 % 2,
                                residual == 1,
                                kind,
                                .alpha = kind == ACTIVATION_LEAKY ? 0.1F : 0,
-                               INFINITY,
+                               is_capped ? 6 : INFINITY,
                                2 + is_deep,
                                2,
-                               1 + form % 2,
+                               1 + form % 3 / 2,
                                32,
                                48,
                                {1 + 4 * is_deep, 15, 20},
@@ -77,7 +72,7 @@ int main(int argc, char **argv) {
                                {0, 1, 1},
                                64,
                                96,
-                               residual == 1 ? 96 : 56};
+                               residual == 1 || floats == FLOATS_FP32 ? 96 : 56};
     if (!cudnn_library.takes(&p)) continue;
     ingot_status refusal = describe(&p);
     if (refusal) {

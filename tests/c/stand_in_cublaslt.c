@@ -9,7 +9,7 @@ size_t cublasLtGetCudartVersion(void);
 
 enum { INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15, WORKSPACE_BYTES = 1 << 20 };
 
-atomic_int stand_in_runs;  // For the tests to read.
+atomic_int stand_in_runs, stand_in_handles;  // For the tests to read.
 
 struct lt_opaque {
   int32_t transposes_a;
@@ -38,9 +38,9 @@ static unsigned destroy(void *made) {
 }
 
 unsigned cublasLtCreate(lt_handle *handle) {
+  stand_in_handles++;
   return (*handle = malloc(1)) ? 0 : LT_STATUS_ALLOC_FAILED;
 }
-unsigned cublasLtDestroy(lt_handle handle) { return destroy(handle); }
 unsigned cublasLtMatmulDescDestroy(lt_product made) { return destroy(made); }
 unsigned cublasLtMatrixLayoutDestroy(lt_layout made) { return destroy(made); }
 unsigned cublasLtMatmulPreferenceDestroy(lt_preference made) { return destroy(made); }

@@ -11,7 +11,7 @@ size_t cudnnGetCudartVersion(void);
 
 enum { BAD_PARAM = 2000, NOT_SUPPORTED = 3000, MOST_OPERATIONS = 8, WORKSPACE_BYTES = 8192 };
 
-atomic_int stand_in_runs, stand_in_compilations;  // For the tests to read.
+atomic_int stand_in_runs, stand_in_compilations, stand_in_handles;  // For the tests to read.
 static _Thread_local const char *last_error = "";
 
 #define NEED(condition)        \
@@ -102,11 +102,8 @@ void cudnnGetLastErrorString(char *text, size_t size) { snprintf(text, size, "%s
 
 unsigned cudnnCreate(dnn_handle *handle) {
   NEED(!is_refused("cudnn-handle"));
+  stand_in_handles++;
   return (*handle = calloc(1, sizeof **handle)) ? 0 : BAD_PARAM;
-}
-unsigned cudnnDestroy(dnn_handle handle) {
-  free(handle);
-  return 0;
 }
 unsigned cudnnSetStream(dnn_handle handle, struct CUstream_st *stream) {
   handle->stream = stream;
@@ -218,6 +215,9 @@ static unsigned finalize_pointwise(const descriptor *d, operation *o) {
                    upper->count ? upper->real : INFINITY,
                    GET(f, POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE)->real};
   NEED((o->mode == DNN_POINTWISE_ADD) == (b != NULL));
+  NEED(b || !GET(d, OPERATION_POINTWISE_ALPHA2, FLOAT)->count);
+  NEED(o->mode != DNN_POINTWISE_RELU_FWD ||
+       GET(f, POINTWISE_NAN_PROPAGATION, NAN_PROPOGATION)->choice == DNN_PROPAGATE_NAN);
   for (int i = 0; i < 5; i++)
     NEED(o->x.shape[i] == o->y.shape[i] &&
          (!b || o->b.shape[i] == 1 || o->b.shape[i] == o->y.shape[i]));
@@ -285,6 +285,11 @@ static int64_t workspace_bytes(const program *p) {
   return p->engine == ENGINE_COUNT - 1 ? WORKSPACE_BYTES : 0;
 }
 
+static bool offers_engines(const descriptor *heuristics) {
+  const bool is_ranked = GET(heuristics, ENGINEHEUR_MODE, HEUR_MODE)->choice == DNN_HEUR_MODE_A;
+  return !is_refused("cudnn-heuristics") && !(is_ranked && is_refused("cudnn-ranking"));
+}
+
 unsigned cudnnBackendGetAttribute(dnn_descriptor from, unsigned name, unsigned type, int64_t wanted,
                                   int64_t *count, void *elements) {
   const descriptor *d = from;
@@ -292,7 +297,7 @@ unsigned cudnnBackendGetAttribute(dnn_descriptor from, unsigned name, unsigned t
   *count = 1;
   switch (name) {
     case DNN_ATTR_ENGINEHEUR_RESULTS:
-      *count = is_refused("cudnn-heuristics") ? 0 : ENGINE_COUNT;
+      *count = offers_engines(d) ? ENGINE_COUNT : 0;
       for (int64_t i = 0; i < wanted && i < *count; i++)
         NEED(!fill(elements, i, DNN_BACKEND_ENGINECFG_DESCRIPTOR, d, i));
       return 0;
@@ -352,6 +357,7 @@ static double convolve(const operation *o, const int64_t *place) {
 static double apply(const operation *o, const int64_t *place, double x) {
   switch (o->mode) {
     case DNN_POINTWISE_ADD: return x + element(&o->b, place);
+    case DNN_POINTWISE_IDENTITY: return x;
     case DNN_POINTWISE_RELU_FWD: return x < 0 ? x * o->slope : fmin(x, o->upper);
     case DNN_POINTWISE_TANH_FWD: return tanh(x);
     case DNN_POINTWISE_SIGMOID_FWD: return 1 / (1 + exp(-x));

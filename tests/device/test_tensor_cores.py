@@ -79,6 +79,8 @@ def test_precisions(monkeypatch, tactic, precision):
     g = Graph()
     outputs = matrices(g) + (windows(g) if tactic != "cublaslt-1" else [])
     layers = products_of(check(g, outputs, precision))
+    if (tactic, precision) == ("cudnn-1", "fp32"):  # It adds no residual without a bias.
+        layers.remove(next(x for x in layers if x["tactic"] == "cublaslt-0"))
     assert {(x["tactic"], x["precision"], x["tensor_cores"]) for x in layers} == {
         (tactic, precision, precision != "fp32")
     }

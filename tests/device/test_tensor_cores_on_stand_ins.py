@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import nvrtc
 import pytest
@@ -41,6 +42,12 @@ for batch in map(int, sys.argv[1:]):
     assert_close(engine.run(feeds), reference.run(feeds), 4e-3)
     counts.append([b - a for a, b in zip(before, computed())])
     time.sleep(0.01)
+handles = [count(library, "stand_in_handles") for library in ("CUBLASLT", "CUDNN")]
+for _ in range(int(os.environ.get("RELOADS", "0"))):
+    del engine
+    engine = load(model, device="cuda", precision="fp16", batch=1)
+    assert_close(engine.run(feeds), reference.run(feeds), 4e-3)
+assert handles == [count(library, "stand_in_handles") for library in ("CUBLASLT", "CUDNN")]
 print(json.dumps([counts, count("CUDNN", "stand_in_compilations")]))
 """
 
@@ -127,6 +134,18 @@ def test_a_plan_is_read_from_the_cache_unless_it_is_refused():
     assert run(1, INGOT_TACTIC="cudnn") == ([[0, 1]], 0, [])
 
 
+def test_cudnns_fallback_list_is_asked_when_its_ranked_one_has_no_engine():
+    refusals = "cudnn-stored cudnn-ranking"
+    assert run(1, INGOT_TACTIC="cudnn", STAND_IN_REFUSES=refusals) == ([[0, 1]], 1, [])
+
+
+@pytest.mark.parametrize(("library", "products"), [("cublaslt", [1, 0]), ("cudnn", [0, 1])])
+def test_a_freed_engines_handle_serves_the_next(library, products):
+    """Destroying it would wait for the whole card, so the stand-ins have no function for that."""
+    counts, _, warnings = run(1, INGOT_TACTIC=library, RELOADS="3")
+    assert (counts, warnings) == ([products], [])
+
+
 def test_one_line_says_what_a_missing_library_costs():
     counts, _, warnings = run(1, 1, INGOT_CUBLASLT_LIBRARY="none")
     assert counts == [[0, 1]] * 2
@@ -148,16 +167,21 @@ def test_a_cudnn_without_its_core_is_not_called(tmp_path):
     assert f"{tmp_path}/libcudnn_graph.so.9" in warning and "INGOT_CUDNN_LIBRARY" in warning
 
 
-def test_the_real_cudnn_accepts_our_graphs_and_not_a_wrong_one():
-    """Its heuristics must also offer an H100 a faithful engine for a convolution with a ReLU."""
+def test_the_real_cudnn_has_an_engine_for_each_of_our_graphs_and_refuses_a_wrong_one(tmp_path):
+    # Its engines that compile link to the driver, for which the toolkit's stub will do.
+    stubs = sorted(Path("/usr/local").glob("cuda*/lib*/stubs/libcuda.so"))
+    if not stubs:
+        pytest.skip("needs NVIDIA's CUDA toolkit")
+    (tmp_path / "libcuda.so.1").symlink_to(stubs[-1])
+    real = dict.fromkeys(["INGOT_CUDNN_LIBRARY", "INGOT_NVRTC_LIBRARY", "LD_PRELOAD"])
+    settings = environment(**stand_in_settings(LD_LIBRARY_PATH=tmp_path, **real))
 
     def ask(*arguments):
-        settings = environment(**stand_in_settings(INGOT_CUDNN_LIBRARY=None, LD_PRELOAD=None))
         command = [BUILD_DIR / "real_tensor_libraries", *arguments]
         return subprocess.run(command, env=settings, capture_output=True, text=True, timeout=300)
 
     done = ask()
     if done.returncode == 2:
         pytest.skip("needs NVIDIA's cuDNN 9")
-    assert done.stdout == "288 accepted\n"
+    assert done.stdout == "336 accepted\n"
     assert "BAD_PARAM" in ask("wrong").stdout

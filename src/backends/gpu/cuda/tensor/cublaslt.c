@@ -4,10 +4,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "backends/gpu/cuda/interop.h"
 #include "backends/gpu/cuda/libraries.h"
 #include "backends/gpu/cuda/tensor/cublaslt_api.h"
-#include "backends/gpu/cuda/tensor/plans.h"
+#include "backends/gpu/cuda/tensor/spare_handles.h"
 
 static cublaslt_functions lt;
 static const char *loaded_version;
@@ -60,19 +59,14 @@ static bool lt_takes(const library_product *p) {
 }
 
 static ingot_status create_handle(accelerator *a, device_queue *q, void **state) {
-  lt_handle handle;
-  PASS(LT(Create, &handle));
+  lt_handle handle = spare_handle_take(a, &cublaslt_library);
+  if (!handle) PASS(LT(Create, &handle));
   *state = handle;
   return INGOT_OK;
 }
 
-static void destroy_handle(accelerator *a, void *state) {
-  ingot_status refusal = cuda_enter(a);
-  if (!refusal) {
-    lt.Destroy(state);
-    cuda_leave();
-  }
-  ingot_status_free(refusal);
+static void retire_handle(accelerator *a, void *state) {
+  spare_handle_keep(a, &cublaslt_library, state);
 }
 
 static void lt_free_plan(void *made) {
@@ -170,5 +164,5 @@ static ingot_status lt_run(void *handle, void *made, void *const *pointers, void
 }
 
 const product_library cublaslt_library = {
-    "cublaslt",   "cuBLASLt",   lt_version, lt_takes, {create_handle, destroy_handle},
+    "cublaslt",   "cuBLASLt",   lt_version, lt_takes, {create_handle, retire_handle},
     lt_make_plan, lt_free_plan, lt_run};

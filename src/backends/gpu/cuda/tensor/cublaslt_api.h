@@ -55,7 +55,6 @@ _Static_assert(sizeof(lt_choice) == 96 && offsetof(lt_choice, workspaceSize) == 
 #define CUBLASLT_FUNCTIONS(X)                                                                     \
   X(GetStatusString, const char *, unsigned)                                                      \
   X(Create, unsigned, lt_handle *)                                                                \
-  X(Destroy, unsigned, lt_handle)                                                                 \
   X(MatmulDescCreate, unsigned, lt_product *, unsigned, unsigned)                                 \
   X(MatmulDescDestroy, unsigned, lt_product)                                                      \
   X(MatmulDescSetAttribute, unsigned, lt_product, unsigned, const void *, size_t)                 \

@@ -4,6 +4,7 @@
 
 #include "backends/gpu/cuda/interop.h"
 #include "backends/gpu/cuda/tensor/cudnn_graph.h"
+#include "backends/gpu/cuda/tensor/spare_handles.h"
 #include "backends/gpu/kernel_cache.h"
 #include "base/log.h"
 
@@ -31,8 +32,10 @@ static const char *dnn_version(void) {
 
 // Its engines that fuse anything at all need tensor cores, and so cannot compute in FP32.
 static bool dnn_takes(const library_product *p) {
-  bool is_precompiled = !p->activation || (p->activation == ACTIVATION_CLAMP &&
-                                           (p->residual_first || !p->residual_dtype));
+  bool is_plain_relu = p->activation == ACTIVATION_CLAMP && !dnn_is_capped(p) &&
+                       (p->residual_first || !p->residual_dtype);
+  bool is_precompiled =
+      p->has_bias ? !p->activation || is_plain_relu : !p->activation && !p->residual_dtype;
   bool has_one_type =
       p->y_dtype == p->x_dtype && (!p->residual_dtype || p->residual_dtype == p->x_dtype);
   return has_one_type && dnn_has_activation(p) && (p->floats != FLOATS_FP32 || is_precompiled);
@@ -41,24 +44,27 @@ static bool dnn_takes(const library_product *p) {
 static ingot_status create_handle(accelerator *a, device_queue *q, void **state) {
   // cuDNN's manual asks that a first handle be made before threads make theirs at once.
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  dnn_handle handle;
-  pthread_mutex_lock(&lock);
-  const unsigned result = dnn.Create(&handle);
-  pthread_mutex_unlock(&lock);
-  PASS(dnn_status(result, "creating", "a handle"));
+  dnn_handle handle = spare_handle_take(a, &cudnn_library);
+  if (!handle) {
+    pthread_mutex_lock(&lock);
+    const unsigned result = dnn.Create(&handle);
+    pthread_mutex_unlock(&lock);
+    PASS(dnn_status(result, "creating", "a handle"));
+  }
   ingot_status status =
       q ? dnn_status(dnn.SetStream(handle, cuda_stream(q)), "setting", "its stream") : INGOT_OK;
   if (status)
-    dnn.Destroy(handle);
+    spare_handle_keep(a, &cudnn_library, handle);
   else
     *state = handle;
   return status;
 }
 
-static void destroy_handle(accelerator *a, void *state) {
+// The queue's stream is about to go, so the handle must forget it.
+static void retire_handle(accelerator *a, void *state) {
   ingot_status refusal = cuda_enter(a);
   if (!refusal) {
-    dnn.Destroy(state);
+    if (!dnn.SetStream(state, NULL)) spare_handle_keep(a, &cudnn_library, state);
     cuda_leave();
   }
   ingot_status_free(refusal);
@@ -79,9 +85,7 @@ static int list_engines(dnn_builder *b, dnn_handle handle, const library_product
       DESCRIBE(b, OPERATIONGRAPH,
                SET_LIST(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, operation_count, operations),
                SET(OPERATIONGRAPH_HANDLE, HANDLE, dnn_handle, handle));
-  dnn_descriptor heuristics = DESCRIBE(b, ENGINEHEUR, SET_PART(ENGINEHEUR_OPERATION_GRAPH, whole),
-                                       SET(ENGINEHEUR_MODE, HEUR_MODE, unsigned, DNN_HEUR_MODE_A));
-  return dnn_list_engines(b, heuristics, p->floats, engines);
+  return dnn_list_engines(b, whole, (dnn_setting){0}, p->floats, engines);
 }
 
 // `from` is an engine, or a stored plan. On failure the plan is as it was.
@@ -195,5 +199,5 @@ static ingot_status dnn_run(void *handle, void *made, void *const *pointers, voi
 }
 
 const product_library cudnn_library = {
-    "cudnn",       "cuDNN",       dnn_version, dnn_takes, {create_handle, destroy_handle},
+    "cudnn",       "cuDNN",       dnn_version, dnn_takes, {create_handle, retire_handle},
     dnn_make_plan, dnn_free_plan, dnn_run};

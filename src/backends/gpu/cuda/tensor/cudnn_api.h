@@ -13,8 +13,11 @@
   X(DATA_HALF, 2)                                         \
   X(DATA_BFLOAT16, 9)                                     \
   X(CROSS_CORRELATION, 1)                                 \
+  X(PROPAGATE_NAN, 1)                                     \
+  X(HEUR_MODE_FALLBACK, 2)                                \
   X(HEUR_MODE_A, 3)                                       \
   X(POINTWISE_ADD, 0)                                     \
+  X(POINTWISE_IDENTITY, 21)                               \
   X(POINTWISE_RELU_FWD, 100)                              \
   X(POINTWISE_TANH_FWD, 101)                              \
   X(POINTWISE_SIGMOID_FWD, 102)                           \
@@ -36,6 +39,7 @@
   X(TYPE_VOID_PTR, 6)                                     \
   X(TYPE_CONVOLUTION_MODE, 7)                             \
   X(TYPE_HEUR_MODE, 8)                                    \
+  X(TYPE_NAN_PROPOGATION, 10)                             \
   X(TYPE_NUMERICAL_NOTE, 11)                              \
   X(TYPE_POINTWISE_MODE, 14)                              \
   X(TYPE_BACKEND_DESCRIPTOR, 15)                          \
@@ -53,6 +57,7 @@
   X(BACKEND_TENSOR_DESCRIPTOR, 17)                        \
   X(ATTR_POINTWISE_MODE, 0)                               \
   X(ATTR_POINTWISE_MATH_PREC, 1)                          \
+  X(ATTR_POINTWISE_NAN_PROPAGATION, 2)                    \
   X(ATTR_POINTWISE_RELU_UPPER_CLIP, 4)                    \
   X(ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 5)              \
   X(ATTR_CONVOLUTION_COMP_TYPE, 100)                      \
@@ -108,7 +113,6 @@ struct CUstream_st;
   X(GetErrorString, const char *, unsigned)                                                        \
   X(GetLastErrorString, void, char *, size_t)                                                      \
   X(Create, unsigned, dnn_handle *)                                                                \
-  X(Destroy, unsigned, dnn_handle)                                                                 \
   X(SetStream, unsigned, dnn_handle, struct CUstream_st *)                                         \
   X(BackendCreateDescriptor, unsigned, unsigned, dnn_descriptor *)                                 \
   X(BackendDestroyDescriptor, unsigned, dnn_descriptor)                                            \

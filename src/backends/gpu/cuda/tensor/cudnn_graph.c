@@ -119,39 +119,54 @@ bool dnn_has_activation(const library_product *p) {
                             (p->activation != ACTIVATION_CLAMP || (p->alpha == 0 && p->beta > 0)));
 }
 
-// Adds `addend` to x, or with none applies the activation.
+bool dnn_is_capped(const library_product *p) {
+  return p->activation == ACTIVATION_CLAMP && p->beta < FLT_MAX;
+}
+
+typedef struct {
+  unsigned mode;
+  dnn_descriptor addend;
+} pointwise;
+
 static dnn_descriptor describe_pointwise(dnn_builder *b, const library_product *p, dnn_descriptor x,
-                                         dnn_descriptor addend, dnn_descriptor y) {
-  const bool is_capped = !addend && p->activation == ACTIVATION_CLAMP && p->beta < FLT_MAX;
-  const bool leaks = !addend && p->activation == ACTIVATION_LEAKY;
+                                         pointwise f, dnn_descriptor y) {
+  const bool is_relu = f.mode == DNN_POINTWISE_RELU_FWD, adds = f.addend != NULL;
+  const bool is_capped = is_relu && dnn_is_capped(p);
+  const bool leaks = is_relu && p->activation == ACTIVATION_LEAKY;
   dnn_descriptor function =
-      DESCRIBE(b, POINTWISE,
-               SET(POINTWISE_MODE, POINTWISE_MODE, unsigned,
-                   addend ? DNN_POINTWISE_ADD : activation_modes[p->activation]),
+      DESCRIBE(b, POINTWISE, SET(POINTWISE_MODE, POINTWISE_MODE, unsigned, f.mode),
                SET(POINTWISE_MATH_PREC, DATA_TYPE, unsigned, DNN_DATA_FLOAT),
+               SET_LIST(POINTWISE_NAN_PROPAGATION, NAN_PROPOGATION, is_relu,
+                        (unsigned[]){DNN_PROPAGATE_NAN}),
                SET_LIST(POINTWISE_RELU_UPPER_CLIP, DOUBLE, is_capped, (double[]){p->beta}),
                SET_LIST(POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE, leaks, (double[]){p->alpha}));
   return DESCRIBE(b, OPERATION_POINTWISE, SET_PART(OPERATION_POINTWISE_PW_DESCRIPTOR, function),
                   SET_PART(OPERATION_POINTWISE_XDESC, x), SET_PART(OPERATION_POINTWISE_YDESC, y),
-                  SET_LIST(OPERATION_POINTWISE_BDESC, BACKEND_DESCRIPTOR, addend != NULL, &addend),
+                  SET_LIST(OPERATION_POINTWISE_BDESC, BACKEND_DESCRIPTOR, adds, &f.addend),
                   SET(OPERATION_POINTWISE_ALPHA1, FLOAT, float, 1),
-                  SET(OPERATION_POINTWISE_ALPHA2, FLOAT, float, 1));
+                  SET_LIST(OPERATION_POINTWISE_ALPHA2, FLOAT, adds, (float[]){1}));
 }
 
 // The precompiled engines know only this order: convolution, residual, bias, activation.
 int dnn_operations(dnn_builder *b, const library_product *p, dnn_descriptor *operations) {
-  dnn_descriptor terms[MAX_OPERATIONS] = {0}, residual = NULL;
+  pointwise steps[MAX_OPERATIONS] = {0}, residual = {DNN_POINTWISE_ADD};
   int count = 1;
   if (p->residual_dtype)
-    residual = describe_tensor(b, p, PRODUCT_RESIDUAL, p->residual_dtype, p->batch, p->filters,
-                               p->output, p->residual_pitch);
-  const bool residual_is_last = p->activation && !p->residual_first;
-  if (residual && !residual_is_last) terms[count++] = residual;
+    residual.addend = describe_tensor(b, p, PRODUCT_RESIDUAL, p->residual_dtype, p->batch,
+                                      p->filters, p->output, p->residual_pitch);
+  const bool residual_is_last = residual.addend && p->activation && !p->residual_first;
+  if (residual.addend && !residual_is_last) steps[count++] = residual;
   if (p->has_bias)
-    terms[count++] = describe_tensor(b, p, PRODUCT_BIAS, p->y_dtype, 1, p->filters,
-                                     (int64_t[]){1, 1, 1}, p->filters);
-  if (p->activation) count++;
-  if (residual && residual_is_last) terms[count++] = residual;
+    steps[count++] = (pointwise){DNN_POINTWISE_ADD,
+                                 describe_tensor(b, p, PRODUCT_BIAS, p->y_dtype, 1, p->filters,
+                                                 (int64_t[]){1, 1, 1}, p->filters)};
+  if (p->activation) steps[count++] = (pointwise){activation_modes[p->activation]};
+  // A graph that ends in a ReLU is offered to the precompiled engines alone, and on most cards none
+  // of them takes a cap. One more step brings it to those that compile.
+  if (residual_is_last)
+    steps[count++] = residual;
+  else if (dnn_is_capped(p))
+    steps[count++] = (pointwise){DNN_POINTWISE_IDENTITY};
   dnn_descriptor x = NULL;
   for (int i = 0; i < count; i++) {
     dnn_descriptor y = i == count - 1
@@ -159,7 +174,7 @@ int dnn_operations(dnn_builder *b, const library_product *p, dnn_descriptor *ope
                                              p->output, p->y_pitch)
                            : describe_tensor(b, p, PRODUCT_POINTERS + i, INGOT_FLOAT32, p->batch,
                                              p->filters, p->output, p->filters);
-    operations[i] = i ? describe_pointwise(b, p, x, terms[i], y) : describe_convolution(b, p, y);
+    operations[i] = i ? describe_pointwise(b, p, x, steps[i], y) : describe_convolution(b, p, y);
     x = y;
   }
   return count;
@@ -190,25 +205,39 @@ static bool is_faithful(dnn_builder *b, dnn_descriptor choice, int32_t floats, i
   return !b->status && uses_tensor_cores == (floats != FLOATS_FP32);
 }
 
-int dnn_list_engines(dnn_builder *b, dnn_descriptor heuristics, int32_t floats,
-                     dnn_engine *engines) {
-  dnn_descriptor choices[MOST_ENGINES];
-  int64_t found = dnn_get(b, heuristics,
-                          (dnn_setting)SET_LIST(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, NULL));
-  found = min_i64(found, MOST_ENGINES);
-  for (int i = 0; i < found; i++) choices[i] = dnn_create(b, DNN_BACKEND_ENGINECFG_DESCRIPTOR);
-  if (found)
-    found = dnn_get(b, heuristics,
-                    (dnn_setting)SET_LIST(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, found, choices));
+// The first count is only a bound: engines that refuse the graph are left out of the second.
+static int64_t read_choices(dnn_builder *b, dnn_descriptor heuristics, dnn_descriptor *choices) {
+  int64_t most = dnn_get(b, heuristics,
+                         (dnn_setting)SET_LIST(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, NULL));
+  most = min_i64(most, MOST_ENGINES);
+  if (!most) return 0;
+  for (int i = 0; i < most; i++) choices[i] = dnn_create(b, DNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  return dnn_get(b, heuristics,
+                 (dnn_setting)SET_LIST(ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, most, choices));
+}
+
+int dnn_list_engines(dnn_builder *b, dnn_descriptor operation_graph, dnn_setting card,
+                     int32_t floats, dnn_engine *engines) {
+  // The ranked list need not hold an engine that will do: for float32 it may have only TF32's.
+  static const unsigned lists[] = {DNN_HEUR_MODE_A, DNN_HEUR_MODE_FALLBACK};
+  int64_t offered = 0;
   int count = 0;
-  for (int i = 0; i < found; i++) {
-    engines[count] = (dnn_engine){choices[i]};
-    count += is_faithful(b, choices[i], floats, &engines[count].number);
+  for (size_t list = 0; list < COUNT_OF(lists) && !count; list++) {
+    dnn_descriptor choices[MOST_ENGINES];
+    dnn_descriptor heuristics =
+        DESCRIBE(b, ENGINEHEUR, SET_PART(ENGINEHEUR_OPERATION_GRAPH, operation_graph),
+                 SET(ENGINEHEUR_MODE, HEUR_MODE, unsigned, lists[list]), card);
+    const int64_t found = read_choices(b, heuristics, choices);
+    offered += found;
+    for (int i = 0; i < found; i++) {
+      engines[count] = (dnn_engine){choices[i]};
+      count += is_faithful(b, choices[i], floats, &engines[count].number);
+    }
   }
   if (!count && !b->status)
     b->status = fail(INGOT_UNSUPPORTED,
                      "cuDNN offers %" PRId64
                      " engines, and none in this precision; CUDNN_LOGLEVEL_DBG=2 says more",
-                     found);
+                     offered);
   return b->status ? 0 : count;
 }

@@ -40,8 +40,9 @@ int64_t dnn_get(dnn_builder *b, dnn_descriptor from, dnn_setting into);
 ingot_status dnn_finish(dnn_builder *b);
 
 // The operands' ids are their places among a product's pointers, plus this.
-enum { FIRST_TENSOR_ID = 1, MAX_OPERATIONS = 4 };
+enum { FIRST_TENSOR_ID = 1, MAX_OPERATIONS = 5 };
 bool dnn_has_activation(const library_product *p);
+bool dnn_is_capped(const library_product *p);
 // Gives their number.
 int dnn_operations(dnn_builder *b, const library_product *p, dnn_descriptor *operations);
 
@@ -52,5 +53,6 @@ typedef struct {
 } dnn_engine;
 
 // Lists those that compute as `floats` promises, the favourite first. Having none is a failure.
-int dnn_list_engines(dnn_builder *b, dnn_descriptor heuristics, int32_t floats,
-                     dnn_engine *engines);
+// `card` is an empty setting, or else names another card than the graph's handle has.
+int dnn_list_engines(dnn_builder *b, dnn_descriptor operation_graph, dnn_setting card,
+                     int32_t floats, dnn_engine *engines);
