@@ -136,6 +136,14 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program
   return REAL(clGetProgramBuildInfo)(program, real_device(), what, room, answer, size);
 }
 
+// A blocking write may still be under way when it returns, so another queue's would race with it.
+static _Thread_local cl_command_queue still_writing;
+
+cl_int clFinish(cl_command_queue queue) {
+  if (queue == still_writing) still_writing = NULL;
+  return REAL(clFinish)(queue);
+}
+
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset,
                             size_t size, const void *from, cl_uint count, const cl_event *after,
                             cl_event *event) {
@@ -145,6 +153,8 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool block
   size_t whole = 0;
   clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof whole, &whole, NULL);
   if (largest && whole > strtoull(largest, NULL, 10)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+  if (still_writing && still_writing != queue) return CL_INVALID_OPERATION;
+  if (blocks) still_writing = queue;
   return REAL(clEnqueueWriteBuffer)(queue, memory, blocks, offset, size, from, count, after, event);
 }
 

@@ -148,6 +148,13 @@ static void release(driver_device *d, driver_buffer *held) {
   free(held);
 }
 
+// A first use makes the driver find the memory now, and not in mid-run. A blocking write promises
+// only to have read its source, so without the wait it could land on another queue's data.
+static int32_t commit(driver_device *d, cl_mem memory) {
+  int32_t error = cl.EnqueueWriteBuffer(d->chores, memory, true, 0, 1, "", 0, NULL, NULL);
+  return error ? error : cl.Finish(d->chores);
+}
+
 static ingot_status allocate(driver_device *d, size_t bytes, void **pinned, driver_buffer **made) {
   driver_buffer *b = calloc(1, sizeof *b);
   NEED_MEMORY(b);
@@ -157,8 +164,8 @@ static ingot_status allocate(driver_device *d, size_t bytes, void **pinned, driv
   if (!error && pinned)
     *pinned = b->mapped = cl.EnqueueMapBuffer(
         d->chores, b->memory, true, OCL_MAP_READ | OCL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &error);
-  else if (!error)  // A first use makes the driver find the memory now, and not in mid-run.
-    error = cl.EnqueueWriteBuffer(d->chores, b->memory, true, 0, 1, "", 0, NULL, NULL);
+  else if (!error)
+    error = commit(d, b->memory);
   if (!error) {
     *made = b;
     return INGOT_OK;
