@@ -225,6 +225,25 @@ def test_a_damaged_packet(finder, clip, tmp_path):
     assert beside_a_good_one(finder, clip, tmp_path / "hit.ts", "damaged", 0)
 
 
+def test_a_bad_frame_near_the_end_takes_no_other_with_it(finder, tmp_path):
+    """Threads hold the last frames back, so the decoder reports it while it is drained."""
+    frames = [picture((RED, 40 * i, 0, 300), size=(1920, 1080)) for i in range(6)]
+    path = encode(tmp_path / "v.mkv", frames, "-c:v", "png", "-pix_fmt", "gray")
+    parts = path.read_bytes().split(b"IHDR")
+    path.write_bytes(b"IHDR".join(parts[:4]) + b"IHDR" + bytes(8) + b"IHDR".join(parts[4:])[8:])
+    done = run(finder, path, "--threads", 8, "--workers", 1, "--jsonl", "-")
+    assert len(records(done.stdout)) == 5
+    assert "damaged" in done.stderr
+
+
+def test_an_empty_packet_is_no_damage(finder, tmp_path):
+    """Theora writes one for a frame that repeats the last."""
+    path = encode(tmp_path / "still.ogv", [picture()] * 5 + crossing(5), "-c:v", "libtheora")
+    done = run(finder, path, "--jsonl", "-")
+    assert "stream '" not in done.stderr
+    assert records(done.stdout)[-1]["time"] == pytest.approx(9 / 25)
+
+
 def joined(folder, *parts):
     data = [encode(folder / "part.ts", frames, *options).read_bytes() for frames, *options in parts]
     (folder / "joined.ts").write_bytes(b"".join(data))

@@ -18,6 +18,7 @@
 
 // Smaller frames decode in a few milliseconds, which threads would only delay.
 enum { PIXELS_WORTH_THREADS = 1920 * 1080, MOST_DECODING_THREADS = 8 };
+enum { MOST_ERRORS_IN_ONE_GO = 64 };  // A decoder that has lost its card may never stop failing.
 
 typedef struct {
   reader *reader;
@@ -238,14 +239,17 @@ static void decode(input *in, const AVPacket *packet) {
   uint64_t start_ns = ingot_trace_now();
   bool damaged = avcodec_send_packet(in->decoder, packet) < 0 ||
                  (packet && packet->flags & AV_PKT_FLAG_CORRUPT);
-  while (!r->stream->pipeline->stopping) {
+  for (int errors = 0; errors < MOST_ERRORS_IN_ONE_GO && !r->stream->pipeline->stopping;) {
     AVFrame *pixels = need(av_frame_alloc());
     int error = avcodec_receive_frame(in->decoder, pixels);
     ingot_trace_work("video", "decode", start_ns);
     if (error < 0) {
-      damaged |= error != AVERROR(EAGAIN) && error != AVERROR_EOF;
       av_frame_free(&pixels);
-      break;
+      if (error == AVERROR(EAGAIN) || error == AVERROR_EOF) break;
+      // The error is one frame's. Good ones may wait behind it, as threads hold several back.
+      damaged = true;
+      errors++;
+      continue;
     }
     damaged |= pixels->decode_error_flags || pixels->flags & AV_FRAME_FLAG_CORRUPT;
     deliver(in, pixels);
@@ -282,6 +286,7 @@ static bool drops_packet(input *in, bool is_key) {
 static void take_packet(input *in, const AVPacket *packet) {
   reader *r = in->reader;
   bool is_key = packet->flags & AV_PKT_FLAG_KEY, keys_only = r->stream->source->key_frames;
+  if (!packet->size) return;  // A decoder takes it for an error, or for the end.
   in->saw_key_frame |= is_key;
   if (keys_only && !is_key) {
     r->undecoded += in->saw_key_frame && !(packet->flags & AV_PKT_FLAG_DISCARD);
