@@ -8,6 +8,7 @@ import queue
 import socket
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -213,6 +214,38 @@ def test_server_enforces_the_grpc_deadline(server):
     link = dial(server.grpc_port, unfinished_rpc(**{"grpc-timeout": "50m"}))
     link.settimeout(20)  # Less than the patience with slow clients.
     assert b"\x014" in awaits_reset(link)
+
+
+def pings(link, token):
+    """Gives what the server sends before it answers a ping."""
+    link.sendall(frame(6, 0, 0, token))
+    received = b""
+    while frame(6, 1, 0, token) not in received:
+        received += (more := link.recv(4096))
+        assert more, received
+    return received
+
+
+def test_a_busy_server_ends_no_call_before_its_deadline(server):
+    """libevent's clock lags by some milliseconds, which shows when something else wakes it."""
+    for _ in range(20):
+        with dial(server.grpc_port, PREFACE + frame(4, 0, 0)) as link:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            pings(link, bytes(8))
+            start = time.monotonic()
+            link.sendall(unfinished_rpc(**{"grpc-timeout": "8m"}).removeprefix(PREFACE))
+            while b"\x014" not in pings(link, bytes(8)):
+                assert time.monotonic() < start + PATIENCE
+            assert time.monotonic() >= start + 0.008
+
+
+def test_the_rest_of_refused_messages_does_not_cost_the_connection(server):
+    """From 1.67 on, nghttp2 takes each frame that crosses our reset for a sign of abuse."""
+    with dial(server.grpc_port, unfinished_rpc(**{":path": "/wrong"})) as link:
+        while frame(3, 0, 1, bytes(4)) not in pings(link, b"refused?"):
+            pass
+        link.sendall(frame(0, 0, 1, bytes(100)) * 30_000)
+        pings(link, b"is open?")
 
 
 def test_slow_clients_are_dropped(models):

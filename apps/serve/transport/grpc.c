@@ -105,6 +105,20 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 
 // ---- The dialect -------------------------------------------------------------------------------
 
+// From 1.67 on, nghttp2 counts each frame that crosses our reset of its stream as abuse, and after
+// 1000 drops the connection with all its calls. One refused message can have half that many on
+// their way. The symbol is weak, as the library may be newer or older than its header.
+#pragma weak nghttp2_option_set_glitch_rate_limit
+#if NGHTTP2_VERSION_NUM < 0x014300
+void nghttp2_option_set_glitch_rate_limit(nghttp2_option *option, uint64_t burst, uint64_t rate);
+#endif
+
+static void allow_stray_frames(nghttp2_option *options) {
+  enum { AT_ONCE = 1 << 20, EACH_SECOND = 1 << 17 };  // Over 10 Gbit/s of 16 KiB frames.
+  if (nghttp2_option_set_glitch_rate_limit)
+    nghttp2_option_set_glitch_rate_limit(options, AT_ONCE, EACH_SECOND);
+}
+
 static bool make_session(grpc_connection *g) {
   nghttp2_session_callbacks *callbacks = NULL;
   nghttp2_option *options = NULL;
@@ -117,6 +131,7 @@ static bool make_session(grpc_connection *g) {
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
+    allow_stray_frames(options);
     if (nghttp2_session_server_new2(&g->session, callbacks, g, options) != 0) g->session = NULL;
   }
   nghttp2_option_del(options);

@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
+#include "base/monotonic.h"
 #include "base/server_log.h"
 #include "protocol/inference.h"
 
@@ -23,7 +24,7 @@ struct grpc_stream {
   const route *route;
   credentials shown;
   coding coding;
-  int64_t timeout_us;
+  int64_t timeout_us, due_us;
   struct event *deadline;
   bool is_post, is_grpc, ends_on_error;
 
@@ -355,8 +356,19 @@ bool grpc_stream_add_header(grpc_stream *s, span name, span value) {
   return s->header_bytes <= LONGEST_HEADERS;
 }
 
+static int64_t clock_us(void) { return (int64_t)(monotonic_ns() / 1000); }
+
+static bool wake_after(grpc_stream *s, int64_t us) {
+  const struct timeval delay = {us / 1000000, us % 1000000};
+  return evtimer_add(s->deadline, &delay) == 0;
+}
+
+// libevent goes by a coarse clock, so its timers may come some milliseconds early.
 static void on_deadline(evutil_socket_t unused, short what, void *user) {
-  fail_stream(user, error_new(SERVE_DEADLINE_EXCEEDED, "Deadline Exceeded"));
+  grpc_stream *s = user;
+  int64_t left_us = s->due_us - clock_us();
+  if (left_us < 0 || !wake_after(s, left_us + 1))
+    fail_stream(s, error_new(SERVE_DEADLINE_EXCEEDED, "Deadline Exceeded"));
 }
 
 static serve_error *admit_stream(grpc_stream *s) {
@@ -373,9 +385,9 @@ static serve_error *admit_stream(grpc_stream *s) {
     s->held += BOOKKEEPING_BYTES;
   }
   if (s->timeout_us < 0) return NULL;
-  struct timeval timeout = {s->timeout_us / 1000000, s->timeout_us % 1000000};
+  s->due_us = clock_us() + s->timeout_us;
   s->deadline = evtimer_new(link->reactor->loop.events, on_deadline, s);
-  SERVE_NEED(s->deadline && evtimer_add(s->deadline, &timeout) == 0);
+  SERVE_NEED(s->deadline && wake_after(s, s->timeout_us));
   return NULL;
 }
 
