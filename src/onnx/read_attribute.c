@@ -127,6 +127,8 @@ static ingot_status read_by_row(scope *s, const pending_node *p, const char *row
     char letter = declared_letter(row, name);
     if (row && !strcmp(row, ANY_ATTRIBUTES)) letter = stated_letter(written.message);
     if (letter == 'g') continue;
+    // ONNX leaves names that start so to tools, for their own notes.
+    if (!letter && pb_size(name) > 2 && !memcmp(name.at, "__", 2)) continue;
     if (!letter)
       return fail(INGOT_UNSUPPORTED, "Ingot does not know its attribute '%.*s'", PB_TEXT(name));
     attribute a = {read_string(r->arena, name), kind_of_letter(letter)};

@@ -45,6 +45,7 @@ ingot_status read_call(scope *s, const pending_node *p) {
   inner.outer = NULL;
   inner.call = &(function_call){p, s};
   PASS(read_opsets(message, FUNCTION_OPSET, &inner.opsets));
+  raise_opsets(&s->reader->called, inner.opsets);
 
   value **arguments;
   int given, taken = 0;

@@ -36,7 +36,10 @@ static ingot_status read_model(reader *r, pb_reader message, model *m) {
   PASS(read_opsets(message, MODEL_OPSET, &m->opsets));
   PASS(list_functions(r, message));
   PASS(read_description(r->arena, message, m));
-  return read_graph(r, graph_field.bytes, m);
+  PASS(read_graph(r, graph_field.bytes, m));
+  // The functions' nodes are now the model's own, and are written as such.
+  raise_opsets(&m->opsets, r->called);
+  return INGOT_OK;
 }
 
 ingot_status onnx_read(const onnx_input *input, arena *a, model *m) {

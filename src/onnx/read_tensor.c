@@ -193,7 +193,11 @@ static int64_t sparse_place(const tensor *indices, int64_t index, const tensor *
 ingot_status read_sparse_tensor(reader *r, pb_reader message, constant **c) {
   constant *values, *indices;
   PASS(read_tensor(r, pb_get(message, SPARSE_VALUES).bytes, &values));
-  PASS(read_tensor(r, pb_get(message, SPARSE_INDICES).bytes, &indices));
+  pb_field listed = pb_get(message, SPARSE_INDICES);
+  if (listed.number)
+    PASS(read_tensor(r, listed.bytes, &indices));
+  else  // One that has no values need not list their places.
+    NEED_MEMORY(indices = constant_create(r->arena, INGOT_INT64, 1, (int64_t[]){0}));
   PASS(constant_keep(r->arena, values));
   PASS(constant_keep(r->arena, indices));
   const tensor *from = &values->tensor, *where = &indices->tensor;

@@ -17,7 +17,13 @@ typedef struct {
   map weight_files, functions;
   int ir_version, depth;
   int64_t nodes_left;  // Functions that call one another can make a small file endless.
+  opsets called;       // The newest that the functions which were expanded import.
 } reader;
+
+static inline void raise_opsets(opsets *versions, opsets to) {
+  if (to.onnx > versions->onnx) versions->onnx = to.onnx;
+  if (to.ml > versions->ml) versions->ml = to.ml;
+}
 
 static inline char *read_string(arena *a, pb_reader text) {
   return arena_string(a, (const char *)text.at, pb_size(text));
