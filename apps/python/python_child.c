@@ -13,8 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../cli/embed.h"
 #include "child_state.h"
+#include "embed.h"
 
 EMBED(python_bootstrap, "bootstrap.py");
 EMBED(python_channel, "ingot_channel.py");
