@@ -116,8 +116,13 @@ void phrase_append(phrase *p, const char *format, ...) {
   size_t used = strlen(p->text);
   va_list args;
   va_start(args, format);
-  vsnprintf(p->text + used, sizeof p->text - used, format, args);
+  int length = vsnprintf(p->text + used, sizeof p->text - used, format, args);
   va_end(args);
+  if (used + (size_t)length < sizeof p->text) return;
+  // It was cut, perhaps inside a character.
+  char *last = p->text + strlen(p->text);
+  while (last > p->text && (last[-1] & 0xc0) == 0x80) last--;
+  if (last > p->text && (last[-1] & 0x80)) last[-1] = 0;
 }
 
 phrase bytes_phrase(double bytes) {

@@ -67,7 +67,7 @@ static outcome read_photo(dataset *set, const char *photo, size_t *unlabelled) {
   size_t number = 0;
   for (char *at = text, *line; result == DONE && (line = next_line(&at));) {
     phrase where = {0};
-    phrase_append(&where, "'%.200s', line %zu", path, ++number);
+    phrase_append(&where, "'%s', line %zu", short_path(path, 200).text, ++number);
     result = read_box(set, where.text, line);
   }
   free(text);

@@ -60,6 +60,15 @@ bool file_starts_with(const char *path, const char *text) {
   return !*text;
 }
 
+phrase short_path(const char *path, size_t most) {
+  size_t length = strlen(path);
+  const char *start = length > most ? path + length - most + strlen("...") : path;
+  while (start > path && (*start & 0xc0) == 0x80) start++;
+  phrase shown = {0};
+  phrase_append(&shown, "%s%s", start > path ? "..." : "", start);
+  return shown;
+}
+
 bool has_suffix(const char *path, const char *suffix) {
   size_t length = strlen(path), suffix_length = strlen(suffix);
   return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;

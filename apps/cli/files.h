@@ -16,6 +16,8 @@ bool bytes_match(file_bytes bytes, size_t offset, const char *text);
 // False for anything but a plain file, as looking into a pipe would use up its first bytes.
 bool file_starts_with(const char *path, const char *text);
 bool has_suffix(const char *path, const char *suffix);
+// For a message with little room: the path, or "..." and its end, in at most so many bytes.
+phrase short_path(const char *path, size_t most);
 
 // Refuses a path that cannot be written, or that is a file which the command line reads.
 outcome check_output_path(const arguments *args, const char *path);

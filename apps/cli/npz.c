@@ -116,7 +116,7 @@ static outcome visit_member(const char *path, file_bytes file, const member *m, 
   file_bytes contents = {0};
   PASS(extract(path, file, m, &contents));
   phrase where = {0};
-  phrase_append(&where, "%s:%s", path, printable(name).text);
+  phrase_append(&where, "%s:%s", short_path(path, 180).text, printable(name).text);
   array a;
   PASS(npy_parse(where.text, contents, &a));
   visit(user, name, &a);

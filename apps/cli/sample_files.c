@@ -61,7 +61,7 @@ static bool fill(void *user, size_t index, ingot_sample *sample) {
     phrase_append(&name, "%.*s", (int)strcspn(path + hidden, "."), path + hidden);
     ingot_sample_set_name(sample, name.text);
   } else {
-    ingot_sample_set_name(sample, path);
+    ingot_sample_set_name(sample, short_path(path, 255).text);
   }
   hold_complaints(true);
   outcome result = fill_from_file(path, sample);

@@ -49,12 +49,18 @@ static const char *find_comment(const char *line, const char *end) {
   return end;
 }
 
-// Western accents stand among ASCII letters. GBK, Shift JIS and the like make whole words of bytes
-// over 127, and cannot be told from each other.
+// The first bytes of Shift JIS's kana, and GBK's common characters.
+static bool starts_eastern(const uint8_t *c, bool has_next) {
+  return (*c >= 0x81 && *c <= 0x83) || (*c >= 0xb0 && *c <= 0xd7 && has_next && c[1] > 0xa0);
+}
+
+// Western accents stand among ASCII letters. Other code pages make whole words of bytes over 127,
+// and cannot be told from each other.
 static bool is_western(const char *line, const char *end) {
   for (const char *c = line; c < end; c++) {
     const char *start = c;
-    while (c < end && (uint8_t)*c > 127) c++;
+    for (; c < end && (uint8_t)*c > 127; c++)
+      if (starts_eastern((const uint8_t *)c, c + 1 < end)) return false;
     bool is_in_word = (start > line && is_letter(start[-1])) || (c < end && is_letter(*c));
     if (c - start > (is_in_word ? 3 : 1)) return false;
     if (c == end) break;

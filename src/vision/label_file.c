@@ -33,6 +33,9 @@ static ingot_status read_and_convert(FILE *file, uint8_t *bytes, char **text) {
                 "it is over 16 MiB; give a text file with one label a line");
   PASS(ingot_text_decode(bytes, size, text));
   plain_spaces(*text);
+  if (!strncmp(*text, "names:", strlen("names:")) || strstr(*text, "\nnames:"))
+    return fail(INGOT_INVALID_ARGUMENT,
+                "it is YAML, which is not read; copy its names to a text file, one a line");
   return INGOT_OK;
 }
 

@@ -40,7 +40,10 @@ const char *address_without_secrets(const char *address) {
     shown = lasting("%s%.*s%s", shown, (int)(equals + 1 - rest), rest, secret ? "***" : "");
     rest = equals + 1 + (secret ? strcspn(equals + 1, "&") : 0);
   }
-  return lasting("%s%s", shown, printable(rest).text);
+  char *whole = lasting("%s%s", shown, rest);  // A path may be longer than printable() keeps.
+  for (char *c = whole; *c; c++)
+    if (iscntrl((unsigned char)*c)) *c = ' ';
+  return whole;
 }
 
 static bool fits_name(uint32_t letter) {

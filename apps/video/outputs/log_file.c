@@ -5,10 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "files.h"
+
 phrase write_failure(const char *path, int error) {
   bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
   phrase text = {0};
-  phrase_append(&text, "cannot write '%.120s': %s; %s", path, strerror(error),
+  phrase_append(&text, "cannot write '%s': %s; %s", short_path(path, 140).text, strerror(error),
                 full              ? "what it has is kept, but free some space for more"
                 : error == ENOENT ? "create its folder first"
                                   : "choose another path");

@@ -140,8 +140,8 @@ static phrase judge(movie *m, int error) {
   m->failed |= error < 0;
   if (error < 0 && m->file.failed) return write_failure(m->file.path, AVUNERROR(error));
   if (error < 0)
-    phrase_append(&message, "cannot encode '%.120s': %s; give another --codec", m->file.path,
-                  av_err2str(error));
+    phrase_append(&message, "cannot encode '%s': %s; give another --codec",
+                  short_path(m->file.path, 140).text, av_err2str(error));
   return message;
 }
 

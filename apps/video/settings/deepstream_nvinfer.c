@@ -10,7 +10,7 @@ static const key_spec class_keys[] = {
     {"post-cluster-threshold", AS_REAL, CLASS(post_threshold), 0, 1e9},
     {"topk", AS_WHOLE, CLASS(top), -1, 1e9},
     {"eps", AS_REAL, CLASS(eps), 0, 1e9},
-    {"minBoxes", AS_WHOLE, CLASS(min_boxes), 0, 1e9},
+    {"minboxes", AS_WHOLE, CLASS(min_boxes), 0, 1e9},
     {"dbscan-min-score", AS_REAL, CLASS(min_score), 0, 1e9},
     {"group-threshold", AS_WHOLE, CLASS(group_threshold), 0, 1e9},
     {"detected-min-w", AS_WHOLE, CLASS(min_size.width), 0, 1e9},

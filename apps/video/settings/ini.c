@@ -1,5 +1,8 @@
 #include "settings/ini.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 #include "base/address.h"
 #include "text_file.h"
 
@@ -36,6 +39,23 @@ static void cut_comment(char *line) {
   }
 }
 
+static char *lower_start(char *text, size_t length) {
+  for (size_t i = 0; i < length; i++) text[i] = (char)tolower((unsigned char)text[i]);
+  return text;
+}
+
+// Letter case counts only in the names that users choose: in [line NAME], and at the end of
+// DeepStream's keys for rules.
+static char *fold_group(char *name) { return lower_start(name, strcspn(name, " \t")); }
+
+static char *fold_key(char *key) {
+  static const char *const before_names[] = {"roi-", "line-crossing-", "direction-"};
+  for (size_t i = 0; i < COUNT_OF(before_names); i++)
+    if (!strncasecmp(key, before_names[i], strlen(before_names[i])))
+      return lower_start(key, strlen(before_names[i]));
+  return lower_start(key, strlen(key));
+}
+
 // No message quotes the line, which may hold a password.
 static outcome parse(const char *path, char *text, ini_file *file) {
   ini_group *group = NULL;
@@ -49,8 +69,9 @@ static outcome parse(const char *path, char *text, ini_file *file) {
     char *last = line + strlen(line) - 1, *equals = strchr(line, '=');
     if (*line == '[' && *last == ']') {
       *last = 0;
-      group = ini_group_named(file, trim(line + 1));
-      if (!group) *(group = APPEND(*file)) = (ini_group){path, trim(line + 1), number};
+      const char *name = fold_group(trim(line + 1));
+      group = ini_group_named(file, name);
+      if (!group) *(group = APPEND(*file)) = (ini_group){path, name, number};
     } else if (!equals || equals == line || *line == '[') {
       return FAIL("%s:%d: this is not a [group], a key=value or a # comment; mend it", path,
                   number);
@@ -58,9 +79,10 @@ static outcome parse(const char *path, char *text, ini_file *file) {
       return FAIL("%s:%d: a key comes before any group; put [video] above it", path, number);
     } else {
       *equals = 0;
-      ini_entry *entry = find_entry(group, trim(line));
+      const char *key = fold_key(trim(line));
+      ini_entry *entry = find_entry(group, key);
       *(entry ? entry : APPEND(group->entries)) =
-          (ini_entry){trim(line), unquote(trim(equals + 1)), number};
+          (ini_entry){key, unquote(trim(equals + 1)), number};
     }
   }
   return file->count ? DONE : FAIL("'%s' has no settings; write some under [video]", path);
@@ -116,7 +138,7 @@ outcome ini_whole(ini_group *group, const char *key, double low, double high, in
 
 bool ini_is_enabled(ini_group *group) {
   const char *value = ini_text(group, "enable");
-  if (value && !same(value, "0") && !same(value, "false")) return true;
+  if (value && !means_off(value)) return true;
   if (group)
     EACH (entry, group->entries) entry->used = true;
   return false;

@@ -1,4 +1,5 @@
 // INI files, as GLib reads them: whole-line comments, lines of any length, and the last value wins.
+// Keys and kinds of group are turned to lower case.
 #pragma once
 
 #include "settings/values.h"

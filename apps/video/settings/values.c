@@ -20,13 +20,17 @@ const char *key_names(const key_spec *table) {
   return names;
 }
 
-static bool is_among(const char *word, const char *choices) {
+// The choice that is `word` in any letter case, or NULL.
+static const char *find_choice(const char *word, const char *choices) {
   text_list words = split(choices, ",");
-  bool found = false;
-  EACH (choice, words) found |= strcasecmp(word, *choice) == 0;
+  const char *found = NULL;
+  EACH (choice, words)
+    if (strcasecmp(word, *choice) == 0) found = *choice;
   free((void *)words.items);
   return found;
 }
+
+bool means_off(const char *value) { return find_choice(value, "0, false, no, off"); }
 
 static bool read_number(const char *text, double low, double high, bool whole, double *x) {
   const char *end = scan_real(text, x);
@@ -61,13 +65,12 @@ static const char *store(const key_spec *spec, const char *value, const char *be
       if (spec->kind == AS_PATH && is_url(*(const char **)field)) return "a file's path";
       return *value ? NULL : "a value";
     case AS_CHOICE:
+      if (!(value = find_choice(value, spec->choices))) return lasting("one of %s", spec->choices);
       *(const char **)field = value;
-      return is_among(value, spec->choices) && strstr(spec->choices, value)
-                 ? NULL
-                 : lasting("one of %s", spec->choices);
+      return NULL;
     case AS_SWITCH:
-      *(bool *)field = is_among(value, "1, true, yes, on");
-      return *(bool *)field || is_among(value, "0, false, no, off") ? NULL : "1 or 0";
+      *(bool *)field = find_choice(value, "1, true, yes, on");
+      return *(bool *)field || means_off(value) ? NULL : "1 or 0";
     case AS_WHOLE:
       if (!read_number(value, spec->low, spec->high, true, &x))
         return lasting("a whole number from %.0f to %.0f", spec->low, spec->high);

@@ -28,5 +28,7 @@ typedef struct {
 // NULL if the table lacks it.
 const key_spec *find_key(const key_spec *table, const char *key);
 outcome read_value(const key_spec *spec, const char *value, const char *beside, void *owner);
+// Whether it is 0, false, no or off, in any letter case.
+bool means_off(const char *value);
 // "a, b, c"
 const char *key_names(const key_spec *table);
