@@ -59,7 +59,7 @@ TrackRow: TypeAlias = tuple[int, int, float, float, float, float, float, int]
 @final
 class Vision:
     def settings(self) -> tuple[str, bool, int, list[tuple[str, str | None]]]:
-        """The description, whether it detects, the model's batch size, and each option."""
+        """The description, whether it detects, the most pictures in a run, and each option."""
     def run(self, pictures: tuple[NDArray[Any], ...], /) -> list[tuple[object, list[ResultRow]]]:
         """Takes up to one batch. The object is what draw() needs of a picture's results."""
     def draw(self, pixels: NDArray[Any], results: object, /) -> None: ...
@@ -75,7 +75,11 @@ class Tracker:
     def remembers(self, track_id: int, /) -> bool: ...
 
 def tracker(options: _Options, /) -> Tracker: ...
-def vision(engine: Engine, options: _Options, labels_path: bytes | None, /) -> Vision: ...
+def vision(
+    engine: Engine, options: _Options, labels_path: bytes | None, batches: bool, /
+) -> Vision:
+    """With `batches`, a variable batch goes up to the size that the engine is prepared for."""
+
 def samples(
     paths: tuple[bytes, ...], hidden_folder: bytes, photo_options: _Options, /
 ) -> tuple[object, int]:

@@ -4,7 +4,9 @@ import inspect
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, overload
 
@@ -18,11 +20,18 @@ Labels = Path | Iterable[str] | Mapping[int, str]
 _Self = TypeVar("_Self", bound="_PictureModel")
 
 _LOAD_OPTIONS = tuple(inspect.signature(load).parameters)[1:]
+# One thread copies pictures about as fast as a large card runs them, and must also wait for it.
+_BATCHES_UNDER_WAY = 4
 
 
 class _HasPixels(Protocol):
     @property
     def __array_interface__(self) -> Any: ...
+
+
+class _Batch(NamedTuple):
+    pictures: list[Any]
+    pixels: tuple[Array, ...]
 
 
 class Box(NamedTuple):
@@ -133,7 +142,8 @@ class _PictureModel:
         self._given = photo_settings(labels, options)
         self._owns_engine = not isinstance(model, Engine)
         self.engine: Engine = model if isinstance(model, Engine) else load(model, **loading)
-        self._vision = _native.vision(self.engine._native, *self._given)
+        self._is_accelerated = self.engine.describe()["device"]["name"] != "cpu"
+        self._vision = _native.vision(self.engine._native, *self._given, self._is_accelerated)
         self._description, detects, self._batch, in_force = self._vision.settings()
         self.settings: dict[str, str] = {
             key.replace("-", "_"): value for key, value in in_force if value is not None
@@ -144,11 +154,25 @@ class _PictureModel:
             gives, fits = ("boxes", "Detector") if detects else ("classes", "Classifier")
             raise ArgumentError(f"the model gives {gives}; use ingot.{fits}, or name its `head`")
 
-    def _run(self, pictures: Sequence[Any], bgr: bool) -> Iterator[Results]:
-        batch = tuple(_pictures.as_pixels(picture, bgr) for picture in pictures)
-        for picture, pixels, (handle, rows) in zip(
-            pictures, batch, self._vision.run(batch), strict=True
-        ):
+    def _batches(self, pictures: Iterable[Any], bgr: bool) -> Iterator[_Batch]:
+        remaining = iter(pictures)
+        while some := list(itertools.islice(remaining, self._batch)):
+            yield _Batch(some, tuple(_pictures.as_pixels(picture, bgr) for picture in some))
+
+    def _run_overlapping(self, batches: Iterator[_Batch]) -> Iterator[Results]:
+        """Some batches cross to the accelerator, or are decoded, while another runs."""
+        under_way: deque[tuple[_Batch, Future[Any]]] = deque()
+        with ThreadPoolExecutor(_BATCHES_UNDER_WAY) as threads:
+            while True:
+                for batch in itertools.islice(batches, _BATCHES_UNDER_WAY + 1 - len(under_way)):
+                    under_way.append((batch, threads.submit(self._vision.run, batch.pixels)))
+                if not under_way:
+                    return
+                batch, run = under_way.popleft()
+                yield from self._results(batch, run.result())
+
+    def _results(self, batch: _Batch, answers: list[Any]) -> Iterator[Results]:
+        for picture, pixels, (handle, rows) in zip(*batch, answers, strict=True):
             found = [
                 Result(
                     number, label or f"class {number}", score, Box(*box) if self._detects else None
@@ -171,10 +195,18 @@ class _PictureModel:
             several = pictures.ndim == 4
         else:
             several = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
-        remaining = iter(pictures if several else [pictures])
+        batches = self._batches(pictures if several else [pictures], bgr)
+        # An iterator is not read ahead, as it may fill one array again and again.
+        if (
+            self._is_accelerated
+            and several
+            and isinstance(pictures, Sized)
+            and len(pictures) > self._batch
+        ):
+            return list(self._run_overlapping(batches))
         results: list[Results] = []
-        while batch := list(itertools.islice(remaining, self._batch)):
-            results += self._run(batch, bgr)
+        for batch in batches:
+            results += self._results(batch, self._vision.run(batch.pixels))
         return results if several else results[0]
 
     def close(self) -> None:
@@ -188,7 +220,7 @@ class _PictureModel:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._vision = _native.vision(self.engine._native, *self._given)
+        self._vision = _native.vision(self.engine._native, *self._given, self._is_accelerated)
 
     def __enter__(self: _Self) -> _Self:
         return self

@@ -73,16 +73,19 @@ static pooled_context *add_context(engine_object *e) {
   return e->contexts = c;
 }
 
-pooled_context *context_borrow(engine_object *e) {
+// Pictures have contexts of their own, as one plans again whenever an input or output changes
+// sides.
+pooled_context *context_borrow(engine_object *e, bool for_pictures) {
   if (!engine_enter(e)) return NULL;
   pooled_context *c = e->contexts;
-  while (c && c->busy) c = c->next;
+  while (c && (c->busy || c->is_for_pictures != for_pictures)) c = c->next;
   if (!c) c = add_context(e);
   if (!c) {
     engine_leave(e);
     return NULL;
   }
   c->busy = true;
+  c->is_for_pictures = for_pictures;
   atomic_store_explicit(&c->cancelled, false, memory_order_relaxed);
   return c;
 }
@@ -116,7 +119,7 @@ PyObject *engine_cancel(PyObject *self, PyObject *unused) {
 
 PyObject *engine_context_bytes(PyObject *self, PyObject *unused) {
   engine_object *e = (engine_object *)self;
-  pooled_context *c = context_borrow(e);
+  pooled_context *c = context_borrow(e, false);
   if (!c) return NULL;
   size_t bytes = ingot_context_memory(c->context);
   context_return(e, c);

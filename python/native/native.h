@@ -66,7 +66,7 @@ static inline bool is_plain(const port *p) {
 typedef struct pooled_context {
   struct pooled_context *next;
   ingot_context *context;
-  bool busy, unwanted;
+  bool busy, unwanted, is_for_pictures;
   atomic_bool cancelled;
   uint64_t shapes_hash;  // Of the last run's inputs.
 } pooled_context;
@@ -105,7 +105,7 @@ void engine_unregister(engine_object *e);
 bool engine_enter(engine_object *e);
 void engine_leave(engine_object *e);
 // Enters the engine, and lends a context that no other thread has.
-pooled_context *context_borrow(engine_object *e);
+pooled_context *context_borrow(engine_object *e, bool for_pictures);
 void context_return(engine_object *e, pooled_context *c);
 PyObject *engine_close(PyObject *self, PyObject *unused);
 PyObject *engine_cancel(PyObject *self, PyObject *unused);

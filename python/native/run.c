@@ -219,7 +219,7 @@ static PyObject *run_lent(run *r, PyObject *inputs, PyObject *buffers) {
 
 static PyObject *run_once(run r, PyObject *inputs, PyObject *buffers) {
   r.shapes_hash = 1;
-  r.lent = context_borrow(r.engine);
+  r.lent = context_borrow(r.engine, false);
   if (!r.lent) return NULL;
   r.kept = PyList_New(0);
   r.outputs = PyList_New(0);

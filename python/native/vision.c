@@ -2,6 +2,7 @@
 #include "native.h"
 // Python.h comes first.
 #include "draw.h"
+#include "ingot_frames.h"
 
 PyTypeObject *vision_type;
 static const char results_name[] = "ingot_vision_results";
@@ -10,6 +11,7 @@ typedef struct {
   PyObject ob_base;
   engine_object *engine;
   ingot_vision *vision;
+  size_t most_pictures;  // In one run.
 } vision_object;
 
 static void vision_dealloc(PyObject *self) {
@@ -28,10 +30,14 @@ bool make_vision_options(PyObject *pairs, ingot_vision_options **options) {
          set_options(pairs, set_option, *options);
 }
 
-static bool settle(vision_object *v, const ingot_vision_options *options) {
+static bool settle(vision_object *v, const ingot_vision_options *options, bool batches) {
   if (!engine_enter(v->engine)) return false;
   ingot_status status;
   WITHOUT_GIL(status = ingot_vision_create(v->engine->engine, options, &v->vision));
+  if (!status)
+    v->most_pictures =
+        (size_t)(batches ? ingot_tensor_shape(ingot_engine_prepared_input(v->engine->engine, 0))
+                         : ingot_vision_input_shape(v->vision))[0];
   engine_leave(v->engine);
   return succeeded(status);
 }
@@ -39,7 +45,9 @@ static bool settle(vision_object *v, const ingot_vision_options *options) {
 PyObject *create_vision(PyObject *module, PyObject *args) {
   PyObject *engine, *pairs, *labels;
   const char *labels_path = NULL;
-  if (!PyArg_ParseTuple(args, "O!O!O", engine_type, &engine, &PyTuple_Type, &pairs, &labels) ||
+  int batches;
+  if (!PyArg_ParseTuple(args, "O!O!Op", engine_type, &engine, &PyTuple_Type, &pairs, &labels,
+                        &batches) ||
       (labels != Py_None && !PyArg_Parse(labels, "y", &labels_path)))
     return NULL;
   vision_object *v = (vision_object *)PyType_GenericAlloc(vision_type, 0);
@@ -48,7 +56,7 @@ PyObject *create_vision(PyObject *module, PyObject *args) {
   ingot_vision_options *options = NULL;
   bool ok = make_vision_options(pairs, &options) &&
             (!labels_path || succeeded(ingot_vision_options_load_labels(options, labels_path))) &&
-            settle(v, options);
+            settle(v, options, batches);
   ingot_vision_options_free(options);
   if (ok) return (PyObject *)v;
   Py_DECREF((PyObject *)v);
@@ -63,7 +71,7 @@ static PyObject *vision_settings(PyObject *self, PyObject *unused) {
     list = append(list, Py_BuildValue("sN", key, text_object(ingot_vision_setting(vision, key))));
   return Py_BuildValue("NNLN", text_object(ingot_vision_description(vision)),
                        PyBool_FromLong(ingot_vision_detects(vision)),
-                       (long long)ingot_vision_input_shape(vision)[0], list);
+                       (long long)((vision_object *)self)->most_pictures, list);
 }
 
 typedef struct {
@@ -76,37 +84,49 @@ static picture picture_of(PyObject *pixels) {
   return (picture){PyArray_DATA(array), (int)PyArray_DIM(array, 1), (int)PyArray_DIM(array, 0)};
 }
 
+// An accelerator plans for each size of batch, so it is given only a few.
+static size_t batch_for(const vision_object *v, size_t count) {
+  size_t size = (size_t)ingot_vision_input_shape(v->vision)[0];
+  while (size < count) size *= 2;
+  return size < v->most_pictures ? size : v->most_pictures;
+}
+
 // Runs without the GIL.
-static ingot_status run_batch(const ingot_vision *vision, ingot_context *context, batch_item *items,
-                              size_t count) {
+static ingot_status run_batch(const vision_object *v, ingot_context *context, batch_item *items,
+                              ingot_frame **frames, size_t count) {
   ingot_status status = INGOT_OK;
   for (size_t i = 0; !status && i < count; i++) {
     const picture *p = &items[i].picture;
-    status = ingot_vision_set_input(vision, context, i, p->rgb, p->width, p->height,
-                                    (size_t)p->width * 3);
+    status = ingot_frame_create(&frames[i]);
+    if (!status)
+      status = ingot_frame_set_pixels(frames[i], "rgb", p->width, p->height,
+                                      (const void *[]){p->rgb}, (size_t[]){(size_t)p->width * 3});
   }
-  if (!status) status = ingot_context_run(context);
+  if (!status)
+    status = ingot_vision_set_frames(v->vision, context, (const ingot_frame *const *)frames, count,
+                                     batch_for(v, count));
+  if (!status) status = ingot_vision_run(v->vision, context);
   for (size_t i = 0; !status && i < count; i++) {
     const picture *p = &items[i].picture;
     status = ingot_vision_results_create(&items[i].results);
     if (!status)
-      status = ingot_vision_decode(vision, context, i, p->width, p->height, items[i].results);
+      status = ingot_vision_decode(v->vision, context, i, p->width, p->height, items[i].results);
   }
+  for (size_t i = 0; i < count; i++) ingot_frame_free(frames[i]);
   return status;
 }
 
 static bool run_items(const vision_object *v, batch_item *items, size_t count) {
-  pooled_context *lent = context_borrow(v->engine);
-  if (!lent) return false;
-  bool ok = true;
-  // The context may still point at the arrays of an earlier run.
-  for (Py_ssize_t i = 0; ok && i < v->engine->output_count; i++)
-    ok = !is_plain(&v->engine->outputs[i]) ||
-         succeeded(ingot_context_set_output(lent->context, v->engine->outputs[i].name, NULL, 0));
+  ingot_frame **frames = calloc(count, sizeof(ingot_frame *));
+  if (!frames) return PyErr_NoMemory() != NULL;
+  pooled_context *lent = context_borrow(v->engine, true);
   ingot_status status = INGOT_OK;
-  if (ok) WITHOUT_GIL(status = run_batch(v->vision, lent->context, items, count));
-  context_return(v->engine, lent);
-  return succeeded(status);
+  if (lent) {
+    WITHOUT_GIL(status = run_batch(v, lent->context, items, frames, count));
+    context_return(v->engine, lent);
+  }
+  free(frames);
+  return lent && succeeded(status);
 }
 
 static void free_results(PyObject *capsule) {
@@ -129,7 +149,7 @@ static PyObject *results_object(const ingot_vision *vision, batch_item *item) {
 static PyObject *vision_run(PyObject *self, PyObject *pictures) {
   const vision_object *v = (vision_object *)self;
   Py_ssize_t count = PyTuple_Size(pictures);
-  if (count < 1 || count > ingot_vision_input_shape(v->vision)[0])
+  if (count < 1 || (size_t)count > v->most_pictures)
     return PyErr_Format(PyExc_TypeError, "run() takes a tuple of up to one batch");
   batch_item *items = calloc((size_t)count, sizeof *items);
   if (!items) return PyErr_NoMemory();

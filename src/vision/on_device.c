@@ -23,6 +23,7 @@ typedef struct {
   const ingot_frame *frame;
   picture_part part;
   resample_filter across, down;
+  bool owns_filters;  // Otherwise they are the previous job's.
   plane_part planes[3];
   size_t start, across_at, down_at, end;
 } picture_job;
@@ -77,15 +78,33 @@ static const uint8_t *plane_row(const picture_job *job, int plane, size_t row) {
   return job->frame->planes[plane] + (p->top + row) * job->frame->row_bytes[plane] + p->left;
 }
 
-static ingot_status plan_job(const picture_batch *b, const ingot_frame *frame, picture_job *job,
-                             size_t *used) {
-  int method = vision_choice(b->vision, KEY_RESAMPLE);
-  job->frame = frame;
-  job->part = vision_part(b->vision, frame->region.width, frame->region.height);
+// Making the filters takes about as long as a frame takes to cross, so frames of one size share
+// them.
+static ingot_status plan_filters(const ingot_vision *v, const picture_job *previous,
+                                 picture_job *job, size_t *used) {
+  const rectangle *region = &job->frame->region;
+  job->part = vision_part(v, region->width, region->height);
+  job->owns_filters = !previous || previous->frame->region.width != region->width ||
+                      previous->frame->region.height != region->height;
+  if (!job->owns_filters) {
+    job->across = previous->across;
+    job->down = previous->down;
+    job->across_at = previous->across_at;
+    job->down_at = previous->down_at;
+    return INGOT_OK;
+  }
+  int method = vision_choice(v, KEY_RESAMPLE);
   NEED_MEMORY(resample_filter_make(&job->across, job->part.across, method) &&
               resample_filter_make(&job->down, job->part.down, method));
   job->across_at = take(used, filter_bytes(&job->across));
   job->down_at = take(used, filter_bytes(&job->down));
+  return INGOT_OK;
+}
+
+static ingot_status plan_job(const picture_batch *b, const ingot_frame *frame,
+                             const picture_job *previous, picture_job *job, size_t *used) {
+  job->frame = frame;
+  PASS(plan_filters(b->vision, previous, job, used));
   for (int i = 0; i < frame_plane_count(frame->format); i++) {
     plane_part *p = &job->planes[i];
     *p = find_plane_part(job, i);
@@ -102,8 +121,10 @@ static ingot_status plan_job(const picture_batch *b, const ingot_frame *frame, p
 
 // Giving back borrowed memory only forgets its address, so the kernels need not have ended.
 static void free_job(const picture_batch *b, picture_job *job) {
-  resample_filter_free(&job->across);
-  resample_filter_free(&job->down);
+  if (job->owns_filters) {
+    resample_filter_free(&job->across);
+    resample_filter_free(&job->down);
+  }
   for (int i = 0; i < 3; i++) accelerator_release(b->accelerator, job->planes[i].borrowed);
 }
 
@@ -153,12 +174,16 @@ static picture_arguments describe_job(const ingot_vision *v, const picture_job *
 // The job crosses to the device and runs while the next is being staged.
 static ingot_status queue_job(const picture_batch *b, const picture_job *job, char *item) {
   const frame_format *format = job->frame->format;
-  memcpy(b->pinned + job->across_at, job->across.table, filter_bytes(&job->across));
-  memcpy(b->pinned + job->down_at, job->down.table, filter_bytes(&job->down));
+  if (job->owns_filters) {
+    memcpy(b->pinned + job->across_at, job->across.table, filter_bytes(&job->across));
+    memcpy(b->pinned + job->down_at, job->down.table, filter_bytes(&job->down));
+  }
   for (int i = 0; i < frame_plane_count(format); i++) {
     const plane_part *p = &job->planes[i];
-    for (size_t row = 0; !p->borrowed && row < p->rows; row++)
-      memcpy(b->pinned + p->staged_at + row * p->width, plane_row(job, i, row), p->width);
+    size_t together = p->width == job->frame->row_bytes[i] ? p->rows : 1;
+    for (size_t row = 0; !p->borrowed && row < p->rows; row += together)
+      memcpy(b->pinned + p->staged_at + row * p->width, plane_row(job, i, row),
+             together * p->width);
   }
   PASS(queue_upload(b->queue, b->staged + job->start, b->pinned + job->start,
                     job->end - job->start));
@@ -183,7 +208,7 @@ static ingot_status queue_jobs(picture_batch *b, ingot_context *c, const ingot_f
   bool any_on_device = false;
   for (size_t i = 0; i < count; i++) {
     jobs[i].start = i ? used : 0;
-    TRY(plan_job(b, frames[i], &jobs[i], &used), "frame %zu", i);
+    TRY(plan_job(b, frames[i], i ? &jobs[i - 1] : NULL, &jobs[i], &used), "frame %zu", i);
     any_on_device |= frames[i]->on_device;
   }
   PASS(find_kernel(b->accelerator, &b->kernel));

@@ -1,6 +1,5 @@
 """examples/custom_operator. test_sdk_packaging.py also runs it against an installed wheel."""
 
-import os
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 from cuda_support import pytest_on_stand_in, stand_in_settings
+from device_checks import DEVICE
 from driver_support import ROOT, environment
 
 import ingot
@@ -53,11 +53,14 @@ def check_command(cli, folder, tmp_path):
     return run
 
 
-def test_the_traced_gate_is_saved_and_runs_without_python(folder, check_command):
+@pytest.mark.parametrize(
+    "devices", [["cpu", "opencl"], pytest.param([DEVICE], marks=pytest.mark.gpu)], ids="+".join
+)
+def test_the_traced_gate_is_saved_and_runs_without_python(folder, check_command, devices):
     check(EXAMPLE / "traced.py", "cpu")
     ingot.load_plugin(EXAMPLE / "traced.py")
     ingot.load(folder / "model.onnx").save(folder / "model.ingot")
-    for device in "cpu", "opencl":
+    for device in devices:
         settings = environment(INGOT_PYTHON=folder / "absent", PYTHONPATH=None)
         check_command(folder / "model.ingot", "--device", device, "--no-fallback", env=settings)
 
@@ -90,7 +93,7 @@ def test_the_opencl_gate(folder, check_command):
 
 @pytest.mark.gpu
 def test_the_cuda_gate():
-    check(EXAMPLE / "gpu_kernels.py", os.environ["INGOT_TEST_DEVICE"])
+    check(EXAMPLE / "gpu_kernels.py", DEVICE)
 
 
 def test_the_cuda_gate_on_the_stand_in_and_through_nvrtc(tmp_path):

@@ -1,5 +1,6 @@
 """What the server's tests share: the running program, and repositories of small models."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -11,13 +12,16 @@ import time
 from pathlib import Path
 
 import numpy as np
-import tritonclient.grpc
-import tritonclient.http
 from onnx import helper
-from tritonclient.utils import np_to_triton_dtype
 
 from cli_support import save_model, value
 from libingot import BUILD_DIR
+
+# A GPU host may lack it, so the tests that run there use plain HTTP.
+with contextlib.suppress(ModuleNotFoundError):
+    import tritonclient.grpc
+    import tritonclient.http
+    from tritonclient.utils import np_to_triton_dtype
 
 PATIENCE = 60
 

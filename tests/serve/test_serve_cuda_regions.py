@@ -1,45 +1,16 @@
 """CUDA shared memory between this process and the server, both on the stand-in for CUDA."""
 
 import base64
-import ctypes
 
 import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
+from cuda_memory import SIZE, DeviceMemory
 from cuda_support import STAND_IN_CUDA, stand_in_settings
 from tritonclient.utils import InferenceServerException
 
 from serving import Server, write_adder
-
-SIZE = 64
-
-
-class DeviceMemory:
-    def __init__(self):
-        self.driver = ctypes.CDLL(str(STAND_IN_CUDA))
-        self.pointer, context = ctypes.c_uint64(), ctypes.c_void_p()
-        self.handle = ctypes.create_string_buffer(64)
-        self.call("cuInit", 0)
-        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
-        self.call("cuCtxPushCurrent_v2", context)
-        self.call("cuMemAlloc_v2", ctypes.byref(self.pointer), ctypes.c_size_t(SIZE))
-        self.call("cuIpcGetMemHandle", self.handle, self.pointer)
-
-    def call(self, name, *arguments):
-        assert getattr(self.driver, name)(*arguments) == 0, name
-
-    def copy(self, name, to, source):
-        self.call(name, to, source, ctypes.c_size_t(SIZE), None)
-        self.call("cuStreamSynchronize", None)
-
-    def write(self, array):
-        self.copy("cuMemcpyHtoDAsync_v2", self.pointer, array.ctypes)
-
-    def read(self):
-        array = np.empty(SIZE // 4, np.float32)
-        self.copy("cuMemcpyDtoHAsync_v2", array.ctypes, self.pointer)
-        return array
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +26,7 @@ def server(tmp_path_factory):
 @pytest.mark.parametrize("model", ["CPU", "GPU"])
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_cuda_shared_memory(server, protocol, model):
-    memory, contents = DeviceMemory(), np.arange(SIZE // 4, dtype=np.float32)
+    memory, contents = DeviceMemory(STAND_IN_CUDA), np.arange(SIZE // 4, dtype=np.float32)
     memory.write(contents)
     module = getattr(tritonclient, protocol)
     given, wanted = module.InferInput("x", [1, 4], "FP32"), module.InferRequestedOutput("y")

@@ -119,13 +119,13 @@ serve_error *job_check(served_model *model, job *j) {
   const model_ports *ports = &model->ports;
   bool is_photo = r->input_count == 1 && photo_is_meant(model, r->inputs[0].name);
   j->face = ports->config;
-  if (is_photo) SERVE_PASS(photo_face(model, &j->face));
+  if (is_photo) SERVE_PASS(photo_face(model, r->inputs[0].name, &j->face));
   size_t result_count = is_photo ? PHOTO_OUTPUTS : ports->output_count;
   SERVE_NEED(j->feed = request_allocate_array(r, ports->input_count, sizeof *j->feed));
   SERVE_NEED(j->results = request_allocate_array(r, result_count, sizeof *j->results));
   SERVE_NEED(j->wants = request_allocate_array(r, result_count, sizeof(wanted_output *)));
   SERVE_PASS(check_inputs(j));
-  if (is_photo) photo_shape_feed(j);
+  if (is_photo) SERVE_PASS(photo_shape_feed(j));
   return check_wanted(model, j, result_count);
 }
 

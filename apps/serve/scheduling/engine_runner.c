@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/server_log.h"
+#include "ingot_frames.h"
 #include "scheduling/buffer_pool.h"
 #include "scheduling/runner.h"
 #include "scheduling/tensors.h"
@@ -30,6 +31,7 @@ typedef struct {
   buffer_pool *buffers;  // NULL on the CPU.
   ingot_context *contexts[MOST_CONTEXTS], *current;
   uint64_t sides[MOST_CONTEXTS];
+  ingot_context *for_pixels;
   engine_input *inputs;
   engine_output *outputs;
   bool must_be_brief;
@@ -45,6 +47,13 @@ static bool stays_on_device(const engine_runner *r, const run_io *io, size_t por
          r->ports->outputs[port].dtype != INGOT_STRING && !r->outputs[port].is_sized_by_data;
 }
 
+static serve_error *ensure_context(engine_runner *r, ingot_context **context) {
+  if (*context) return NULL;
+  SERVE_PASS(error_from_status(ingot_context_create(r->placement->engine, context)));
+  ingot_context_set_progress(*context, may_go_on, r);
+  return NULL;
+}
+
 static serve_error *choose_context(engine_runner *r, const run_io *io) {
   uint64_t sides = 0;
   for (size_t i = 0; r->buffers && i < r->ports->input_count; i++)
@@ -53,10 +62,7 @@ static serve_error *choose_context(engine_runner *r, const run_io *io) {
     sides |= (uint64_t)stays_on_device(r, io, i) << (32 + i % 32);
   size_t at = 0;
   while (at < MOST_CONTEXTS - 1 && r->contexts[at] && r->sides[at] != sides) at++;
-  if (!r->contexts[at]) {
-    SERVE_PASS(error_from_status(ingot_context_create(r->placement->engine, &r->contexts[at])));
-    ingot_context_set_progress(r->contexts[at], may_go_on, r);
-  }
+  SERVE_PASS(ensure_context(r, &r->contexts[at]));
   r->sides[at] = sides;
   r->current = r->contexts[at];
   return NULL;
@@ -203,6 +209,40 @@ static serve_error *run(runner *self, run_io *io) {
   return NULL;
 }
 
+static ingot_status run_frames(const engine_runner *r, job **jobs, ingot_frame **frames,
+                               size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    const job *j = jobs[i];
+    ingot_status status = ingot_frame_create(&frames[i]);
+    if (!status)
+      status = ingot_frame_set_pixels(frames[i], "rgb", j->photo_width, j->photo_height,
+                                      (const void *[]){j->pixels},
+                                      (size_t[]){(size_t)j->photo_width * 3});
+    if (status) return status;
+  }
+  size_t batch = r->ports->batched ? count : (size_t)jobs[0]->feed->shape[0];
+  ingot_status status = ingot_vision_set_frames(r->vision, r->current,
+                                                (const ingot_frame *const *)frames, count, batch);
+  return status ? status : ingot_vision_run(r->vision, r->current);
+}
+
+// Bytes go up to the accelerator, and of a detector's output only the candidates come down.
+static serve_error *run_pixels(runner *self, job **jobs, size_t count, run_io *io) {
+  engine_runner *r = (engine_runner *)self;
+  r->must_be_brief = io->must_be_brief;
+  SERVE_PASS(ensure_context(r, &r->for_pixels));
+  r->current = r->for_pixels;
+  ingot_frame **frames = calloc(count, sizeof(ingot_frame *));
+  SERVE_NEED(frames);
+  serve_error *error = run_failure(io, run_frames(r, jobs, frames, count));
+  for (size_t i = 0; i < count; i++) ingot_frame_free(frames[i]);
+  free(frames);
+  if (!error)
+    serve_log(SERVE_VERBOSE, "model '%s' prepared a batch of %zu on %s", r->ports->config->name,
+              count, r->placement->device);
+  return error;
+}
+
 static serve_error *prepare(runner *self, const serve_tensor *inputs) {
   engine_runner *r = (engine_runner *)self;
   SERVE_PASS(set_inputs(r, &(run_io){inputs}));
@@ -222,6 +262,7 @@ static serve_error *decode(runner *self, size_t row, int width, int height,
 static void free_runner(runner *self) {
   engine_runner *r = (engine_runner *)self;
   for (size_t i = 0; i < MOST_CONTEXTS; i++) ingot_context_free(r->contexts[i]);
+  ingot_context_free(r->for_pixels);
   for (size_t i = 0; r->inputs && i < r->ports->input_count; i++) free(r->inputs[i].copy.data);
   for (size_t i = 0; r->outputs && i < r->ports->output_count; i++) free(r->outputs[i].copy.data);
   buffer_pool_free(r->buffers);
@@ -260,10 +301,11 @@ serve_error *engine_runner_create(const runner_order *order, runner **made) {
   engine_runner *r = calloc(1, sizeof *r);
   SERVE_NEED(r);
   bool on_cpu = !strcmp(order->placement->device, "cpu");
-  *r = (engine_runner){{run, prepare, decode, free_runner, on_cpu},
-                       order->ports,
-                       order->placement,
-                       order->source->vision};
+  *r = (engine_runner){
+      {run, prepare, decode, free_runner, on_cpu, .run_pixels = on_cpu ? NULL : run_pixels},
+      order->ports,
+      order->placement,
+      order->source->vision};
   *made = &r->runner;
   SERVE_NEED(r->inputs = calloc(r->ports->input_count + 1, sizeof *r->inputs));
   SERVE_NEED(r->outputs = calloc(r->ports->output_count + 1, sizeof *r->outputs));

@@ -109,7 +109,7 @@ static serve_error *check_step(builder *b, const ensemble_step *step, step_check
   const config_pairs *inputs = &step->config->input_map;
   const model_config *face = model->ports.config;
   serve_error *error = inputs->count == 1 && photo_is_meant(model, inputs->items->key)
-                           ? photo_face(model, &face)
+                           ? photo_face(model, inputs->items->key, &face)
                            : NULL;
   if (!error) error = check(b, step, face);
   served_model_release(model);

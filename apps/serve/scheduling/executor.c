@@ -77,9 +77,11 @@ static void count_run(executor *e, job **jobs, size_t count, uint64_t start, com
 
 static serve_error *run_together(executor *e, job **jobs, size_t count, run_io *io, uint64_t *ns) {
   uint64_t start = monotonic_ns();
-  SERVE_PASS(join_inputs(e, jobs, count));
+  bool has_pixels = jobs[0]->pixels != NULL;
+  if (!has_pixels) SERVE_PASS(join_inputs(e, jobs, count));
   uint64_t joined = monotonic_ns();
-  SERVE_PASS(e->runner->run(e->runner, io));
+  SERVE_PASS(has_pixels ? e->runner->run_pixels(e->runner, jobs, count, io)
+                        : e->runner->run(e->runner, io));
   uint64_t ran = monotonic_ns();
   SERVE_PASS(share_outputs(e, jobs, count, io->outputs_are_held));
   read_photo_results(e, jobs, count);
@@ -123,6 +125,12 @@ static void run_or_halve(executor *e, batch *b) {
   run_io io = {e->inputs, e->outputs, b->count == 1 ? b->jobs[0] : NULL, b->must_be_brief};
   serve_error *error = run_together(e, b->jobs, b->count, &io, &b->ns);
   if (!error) return;
+  // A large photo may not fit on the device, where the input that is made of it does.
+  if (b->count == 1 && b->jobs[0]->pixels && io.was_too_large) {
+    error_free(error);
+    if (!(b->jobs[0]->request.error = photo_fill_feed(b->jobs[0]))) run_or_halve(e, b);
+    return;
+  }
   if (io.was_too_large) lower_ceiling(e, batch_work(b->jobs, b->count), error);
   b->was_too_long = b->must_be_brief && io.was_too_long;
   if (b->count == 1 && !b->was_too_long && !(io.was_too_large && must_be_cut(e, b->jobs[0]))) {
@@ -139,15 +147,12 @@ static void run_or_halve(executor *e, batch *b) {
 void executor_run(executor *e, batch *b) {
   // A sequence's requests are never dropped, as those after them count on their state.
   bool may_cancel = !e->model->ports.config->sequence_batching;
-  for (size_t i = 0; i < b->count && may_cancel; i++) {
-    job *j = b->jobs[i];
-    if (j->cancelled)
-      j->request.error = cancelled_error();
-    else if (j->photo)
-      j->request.error = photo_fill_feed(j);
-  }
+  for (size_t i = 0; i < b->count && may_cancel; i++)
+    if (b->jobs[i]->cancelled) b->jobs[i]->request.error = cancelled_error();
+  photo_read_batch(b->jobs, b->count, e->runner->run_pixels != NULL);
   batch sound = {b->jobs, set_aside(b->jobs, b->count, is_out), b->must_be_brief};
   (e->runner->run_each ? run_unjoined : run_or_halve)(e, &sound);
+  for (size_t i = 0; i < sound.count; i++) photo_drop_pixels(sound.jobs[i]);
   b->ns = sound.count == b->count ? sound.ns : 0;
   b->was_too_long = sound.was_too_long;
   if (!b->was_too_long) b->count = set_aside(b->jobs, b->count, is_filler);

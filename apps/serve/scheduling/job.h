@@ -45,6 +45,8 @@ struct job {
   size_t held_bytes;            // The memory that its waiting ties up.
   const serve_tensor *photo;
   int photo_width, photo_height;
+  const uint8_t *pixels;  // While its batch runs, if they are to be preprocessed on the device.
+  uint8_t *decoded;       // The same, if they came from a file.
 
   // While it waits, under the batcher's lock.
   job *next, *previous;

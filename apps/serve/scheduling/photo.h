@@ -1,11 +1,12 @@
-// Photos as requests. A vision model takes the bytes of a JPEG or PNG file in place of its input,
-// and then has the outputs below in place of its own, with a row for each class or box.
+// Photos as requests. A vision model takes a JPEG or PNG file, or bare pixels, in place of its
+// input, and then has the outputs below in place of its own, with a row for each class or box.
 #pragma once
 
 #include "base/buffer.h"
 #include "scheduling/request.h"
 
-#define PHOTO_INPUT "PHOTO"  // BYTES, with one element.
+#define PHOTO_INPUT "PHOTO"    // BYTES, with one element.
+#define PIXELS_INPUT "PIXELS"  // UINT8 [height, width, 3]: red, green and blue.
 
 typedef enum {
   PHOTO_BOXES,    // FP32 [N, 4]: left, top, right and bottom, in the upright photo's pixels.

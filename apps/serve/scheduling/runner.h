@@ -33,6 +33,8 @@ struct runner {
   serve_error *(*await_start)(runner *self);
   // The model is to end, so no run may last for ever. Any thread may call it.
   void (*drain)(runner *self);
+  // In place of `run`, for jobs that all have `pixels`. Only `decode` can read the outcome.
+  serve_error *(*run_pixels)(runner *self, job **jobs, size_t count, run_io *io);
 };
 
 runner_maker engine_runner_create, crop_runner_create;
