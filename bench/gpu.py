@@ -1,128 +1,145 @@
-"""Times Ingot in FP16 on an NVIDIA GPU, beside PyTorch at its best, and TensorRT and ONNX Runtime's
-CUDA provider where they are installed. docs/cuda.md gives the method."""
+"""Measures Ingot on an NVIDIA GPU against its targets: beside PyTorch at its best, in INT8, from
+pictures to boxes, and on cameras. docs/gpu-checks.md gives the method."""
 
 import argparse
-import json
+import importlib
 import multiprocessing
 import os
+import signal
 import sys
 import time
 import traceback
+from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from catalog import MODELS, add_models_option
+from catalog import FAMILIES, MODELS, add_models_option, positive
+from gpu_report import Report, faults
+from gpu_targets import CONTENDERS, PARTS, Task, narrowed, tasks_of
 from libingot import BUILD_DIR
 
-BATCHES = {
-    "resnet50": [1, 8, 32, 128],
-    "yolov5s": [1, 8, 32],
-    "bert_base": [1, 32],
-    "vit_b16": [1, 32],
-}
-PYTORCH = ["eager", "graphed", "compiled"]
-CONTENDERS = ["ingot", *PYTORCH, "tensorrt", "onnxruntime", "int8"]
-# Ingot's error may be this many times PyTorch's, or else as small as float32's.
-TIMES_PYTORCH, NEGLIGIBLE_ERROR = 2, 1e-4
-
-Results = dict[str, dict[str, Any]]
+# A task that says nothing for this long while it measures is taken to hang.
+PATIENCE_SECONDS = 150
 
 
-def serve_row(pipe: Connection, model: str, batch: int, device: str, wanted: list[str]) -> None:
+def work(pipe: Connection, task: Task) -> None:
+    os.setsid()  # So that the programs that it starts end with it.
     try:
-        from gpu_row import Row  # Only the rows' processes need PyTorch.
-
-        row = Row(model, batch, device, wanted)
-        pipe.send({})
+        module, name = task.worker.split(".")  # Only the tasks' processes need PyTorch.
+        worker = getattr(importlib.import_module(module), name)(task)
+        pipe.send(None)
         pipe.recv()
-        pipe.send(row.measure())
-    except Exception as error:
+        for report in worker.measure():
+            pipe.send(report)
+        pipe.send(None)
+    except (Exception, SystemExit) as error:
         traceback.print_exc()
-        pipe.send({"failures": {"row": repr(error)[:400]}})
+        pipe.send(" ".join(f"{type(error).__name__}: {error}".split())[:400])
 
 
-def receive(pipe: Connection, deadline: float) -> dict[str, Any]:
+class Running:
+    def __init__(self, task: Task) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self.task, (self.pipe, theirs) = task, spawn.Pipe()
+        self.process = spawn.Process(target=work, args=(theirs, task))
+        self.process.start()
+        theirs.close()
+        self.report: dict[str, Any] = {"failures": {}}
+        self.has_ended = False
+
+    def follow(self, deadline: float, patience: float) -> None:
+        """Until it has finished a stage. What it has reported stands, however it ends."""
+        try:
+            while self.pipe.poll(max(min(deadline - time.monotonic(), patience), 0)):
+                message = self.pipe.recv()
+                if not isinstance(message, dict):
+                    break
+                self.report = message
+            else:
+                message = "it hangs, or time ran out; run it alone with --models and --batches"
+        except (EOFError, ConnectionError):
+            message = "its process died"
+        if message:
+            self.report["failures"]["stopped"] = message
+            self.end()
+
+    def measure(self, deadline: float) -> None:
+        start = time.monotonic()
+        if not self.has_ended:
+            with suppress(ConnectionError):
+                self.pipe.send("measure")
+            self.follow(deadline, PATIENCE_SECONDS)
+        self.end()
+        self.report["seconds"] = round(time.monotonic() - start)
+
+    def end(self) -> None:
+        if not self.has_ended and self.process.pid:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
+            self.process.join()
+        self.has_ended = True
+
+
+def run_together(tasks: list[Task], report: Report, deadline: float) -> None:
+    start, started = time.monotonic(), [Running(task) for task in tasks]
     try:
-        if not pipe.poll(max(deadline - time.monotonic(), 0)):
-            return {"failures": {"row": "time ran out; run it alone with --models and --batches"}}
-        answer: dict[str, Any] = pipe.recv()
-    except (EOFError, ConnectionError):
-        return {"failures": {"row": "its process died"}}
-    return answer
-
-
-def ratio(row: dict[str, Any]) -> float | None:
-    """PyTorch's best time over Ingot's."""
-    ms = row.get("ms", {})
-    peers = [ms[name] for name in PYTORCH if name in ms]
-    return float(min(peers) / ms["ingot"]) if peers and "ingot" in ms else None
-
-
-def faults(row: dict[str, Any]) -> list[str]:
-    found = [f"{name}: {reason}" for name, reason in row["failures"].items()]
-    errors, ms, speed = row.get("errors", {}), row.get("ms", {}), ratio(row)
-    allowed = max(TIMES_PYTORCH * errors.get("eager", 1), NEGLIGIBLE_ERROR)
-    if not errors.get("ingot", 0) <= allowed:
-        found.append(f"Ingot's error is {errors['ingot']:.1e}, over {allowed:.1e}")
-    if speed is not None and speed < 1:
-        found.append("Ingot is slower than PyTorch")
-    if ms.get("int8", 0) > ms.get("ingot", float("inf")):
-        found.append("INT8 is slower than FP16")
-    return found
-
-
-def table(results: Results) -> str:
-    names = [n for n in CONTENDERS if any(n in row.get("ms", {}) for row in results.values())]
-    heads = [
-        "Model, batch",
-        *names,
-        "PyTorch / Ingot",
-        "Error: Ingot",
-        "eager",
-        "Launches",
-        "Build, s",
-    ]
-    lines = ["Median milliseconds.", "", "| " + " | ".join(heads) + " |", "|---" * len(heads) + "|"]
-    for title, row in results.items():
-        errors, engine = row.get("errors", {}), row.get("ingot", {})
-        cells = [(row.get("ms", {}).get(name), ".3f") for name in names] + [
-            (ratio(row), ".2f"),
-            (errors.get("ingot"), ".1e"),
-            (errors.get("eager"), ".1e"),
-            (engine.get("launches"), "d"),
-            (engine.get("build_seconds"), ".0f"),
-        ]
-        texts = ["" if number is None else format(number, form) for number, form in cells]
-        lines.append("| " + " | ".join([title, *texts]) + " |")
-    notes = [f"- {title}: {fault}" for title, row in results.items() for fault in faults(row)]
-    devices = {json.dumps(row["ingot"]["device"]) for row in results.values() if "ingot" in row}
-    return "\n".join([*lines, "", *notes, "", *devices, ""])
+        # A task that hangs while it is prepared must leave the others time to be measured.
+        for running in started:
+            running.follow(deadline - 0.4 * (deadline - start), float("inf"))
+        print(f"Prepared {len(tasks)} in {time.monotonic() - start:.0f} s", flush=True)
+        for running in started:
+            running.measure(deadline)
+            task, outcome = running.task, running.report
+            report.add(task, outcome)
+            print(f"{task.part}: {task.title}: {outcome['seconds']} s", flush=True)
+    finally:
+        for running in started:
+            running.end()
 
 
 def parse_options() -> argparse.Namespace:
-    def contenders(text: str) -> list[str]:
+    def contenders(text: str) -> tuple[str, ...]:
         if not set(text.split(",")) <= set(CONTENDERS):
             raise argparse.ArgumentTypeError(f"choose from {','.join(CONTENDERS)}")
-        return text.split(",")
+        return tuple(text.split(","))
 
     parser = argparse.ArgumentParser(description=__doc__)
-    add_models_option(parser, MODELS)
-    parser.set_defaults(models=list(BATCHES))
-    parser.add_argument("--batches", type=lambda text: [int(n) for n in text.split(",")])
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: the first two"
+    )
+    add_models_option(parser, [*MODELS, *FAMILIES])
+    parser.set_defaults(models=None)
+    parser.add_argument("--batches", type=lambda text: [positive(n) for n in text.split(",")])
     parser.add_argument(
         "--run", type=contenders, default=CONTENDERS[:-1], help=",".join(CONTENDERS)
     )
-    parser.add_argument("--device", default="cuda:0", help="`cpu` tries the script without a card")
+    parser.add_argument(
+        "--device", default="cuda:0", help="`cpu` or `opencl` tries the script without a card"
+    )
     parser.add_argument(
         "--jobs",
-        type=int,
-        default=max(len(os.sched_getaffinity(0)) * 3 // 4, 1),
-        help="rows that are prepared at once, each with up to 6 GB of the card",
+        type=positive,
+        default=len(os.sched_getaffinity(0)),
+        help="tasks that are prepared at once, each with up to 6 GB of the card",
     )
-    parser.add_argument("--minutes", type=float, default=8.5, help="when to give up on other rows")
+    parser.add_argument("--seconds", type=float, default=Task.seconds, help="to measure each rate")
+    parser.add_argument("--minutes", type=float, default=8.5, help="when to give up")
     parser.add_argument("--out", type=Path, default=Path(os.environ.get("OUT") or BUILD_DIR))
-    return parser.parse_args()
+    options = parser.parse_intermixed_args()
+    for part in set(options.parts) - set(PARTS):
+        parser.error(f"there is no part '{part}'; choose from {', '.join(PARTS)}")
+    parts = dict.fromkeys(options.parts or PARTS[: 1 if options.models else 2])
+    options.tasks = [
+        replace(task, device=options.device, seconds=options.seconds)
+        for part in parts
+        for task in narrowed(tasks_of(part, options.run), options.models, options.batches)
+    ]
+    if not options.tasks:
+        parser.error("these parts run none of these models")
+    return options
 
 
 def main() -> None:
@@ -131,34 +148,12 @@ def main() -> None:
     os.environ.setdefault("INGOT_LOG", "warning")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    options.out.mkdir(parents=True, exist_ok=True)
-    rows = [(m, batch) for m in options.models for batch in options.batches or BATCHES.get(m, [1])]
-    results: Results = {}
-    spawn = multiprocessing.get_context("spawn")
-    for first in range(0, len(rows), options.jobs):
-        started = {}
-        for model, batch in rows[first : first + options.jobs]:
-            ours, theirs = spawn.Pipe()
-            arguments = theirs, model, batch, options.device, options.run
-            process = spawn.Process(target=serve_row, args=arguments)
-            process.start()
-            theirs.close()
-            started[f"{model}, {batch}"] = process, ours
-        # A row that hangs while it is prepared must leave the others time to be measured.
-        ready_by = deadline - 0.4 * (deadline - time.monotonic())
-        failed = {title: receive(pipe, ready_by) for title, (_, pipe) in started.items()}
-        for title in sorted(started, key=lambda title: not failed[title]):
-            process, pipe = started[title]
-            if not failed[title]:
-                pipe.send("measure")
-            results[title] = failed[title] or receive(pipe, deadline)
-            process.kill()
-            process.join()
-            print(title, results[title].get("ms", ""), *faults(results[title]), flush=True)
-            (options.out / "bench-gpu.json").write_text(json.dumps(results, indent=1))
-            (options.out / "bench-gpu.md").write_text(table(results))
-    print(f"\n{table(results)}The report is {options.out / 'bench-gpu.md'}")
-    sys.exit(any(faults(row) for row in results.values()))
+    sys.path.insert(0, str(BUILD_DIR / "python"))
+    report = Report(options.out, options.device)
+    for first in range(0, len(options.tasks), options.jobs):
+        run_together(options.tasks[first : first + options.jobs], report, deadline)
+    print(f"\n{report.path.read_text()}The report is {report.path}")
+    sys.exit(any(faults(task, outcome) for task, outcome in report.outcomes))
 
 
 if __name__ == "__main__":

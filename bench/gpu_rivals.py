@@ -82,10 +82,11 @@ def compiled(module: Any, inputs: list[Tensor]) -> Callable[[], Tensor]:
     return run
 
 
-def ingot(engine: Engine, inputs: dict[str, Tensor], device: str) -> Contender:
-    arrays = {name: x.numpy() for name, x in inputs.items()}
-    [(output_name, output)] = engine.run(arrays).items()
-    lib, context = library(), engine._context
+def keep_on_device(
+    engine: Engine, context: Any, arrays: dict[str, NDArray[Any]], outputs: dict[str, NDArray[Any]]
+) -> Callable[[], NDArray[Any]]:
+    """Gives the context buffers for these inputs and for such an output, which the result reads."""
+    lib, [(output_name, output)] = library(), outputs.items()
 
     def buffer_like(array: NDArray[Any]) -> ctypes.c_void_p:
         made = ctypes.c_void_p()
@@ -102,17 +103,26 @@ def ingot(engine: Engine, inputs: dict[str, Tensor], device: str) -> Contender:
     result = buffer_like(output)
     _check(lib.ingot_context_set_output_buffer(context, output_name.encode(), result))
 
+    def read() -> NDArray[Any]:
+        output.fill(np.nan)
+        _check(lib.ingot_buffer_read(result, output.ctypes.data, output.nbytes))
+        return output
+
+    return read
+
+
+def ingot(engine: Engine, inputs: dict[str, Tensor], device: str) -> Contender:
+    """`device` is PyTorch's."""
+    lib, context = library(), engine._context
+    arrays = {name: x.numpy() for name, x in inputs.items()}
+    read = keep_on_device(engine, context, arrays, engine.run(arrays))
+
     def start() -> None:
         if device == "cpu":
             _check(lib.ingot_context_start(context))
         else:
             stream = torch.cuda.current_stream().cuda_stream
             _check(lib.ingot_context_start_on_stream(context, stream))
-
-    def read() -> NDArray[Any]:
-        output.fill(np.nan)
-        _check(lib.ingot_buffer_read(result, output.ctypes.data, output.nbytes))
-        return output
 
     start()
     _check(lib.ingot_context_wait(context))

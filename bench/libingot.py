@@ -66,6 +66,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "buffer_free": (None, [_P]),
     "context_cancel": (None, [_P]),
     "context_run": (_P, [_P]),
+    "context_profile": (_P, [_P, c_size_t, _P]),
     "context_output": (_P, [_P, c_size_t]),
     "context_free": (None, [_P]),
     "frame_create": (_P, [_P]),
@@ -221,8 +222,15 @@ class Engine:
         _check(self._lib.ingot_engine_export(self._engine, os.fsencode(path)))
 
     def describe(self) -> dict[str, Any]:
+        return self._report(self._lib.ingot_engine_describe, self._engine)
+
+    def profile(self, runs: int) -> dict[str, Any]:
+        """Of runs on the inputs last set."""
+        return self._report(self._lib.ingot_context_profile, self._context, runs)
+
+    def _report(self, function: Any, *arguments: object) -> dict[str, Any]:
         text = _P()
-        _check(self._lib.ingot_engine_describe(self._engine, byref(text)))
+        _check(function(*arguments, byref(text)))
         report: dict[str, Any] = json.loads(ctypes.string_at(text))
         self._lib.ingot_string_free(text)
         return report

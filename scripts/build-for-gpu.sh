@@ -12,7 +12,7 @@ for parts in "ON ON ON" "OFF ON ON" "OFF OFF ON" "OFF OFF OFF"; do
   if cmake -S . -B "$folder" -DINGOT_BUILD_TESTS="$1" -DINGOT_BUILD_CLI="$2" \
     -DINGOT_BUILD_PYTHON="$3" -DPython_EXECUTABLE="$python" >"$folder/build.log" 2>&1 &&
     cmake --build "$folder" --parallel "$(nproc)" >>"$folder/build.log" 2>&1; then
-    for file in ingot test_accelerator libsample_plugin.so python/ingot/_native.abi3.so; do
+    for file in ingot ingot-serve test_accelerator libsample_plugin.so python/ingot/_native.abi3.so; do
       [ -e "$folder/$file" ] ||
         echo "$folder/$file was not built, and its checks will fail; bring \`make gpu-kit\`'s file"
     done

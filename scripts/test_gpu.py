@@ -17,14 +17,30 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD_DIR = Path(os.environ.get("INGOT_BUILD_DIR", ROOT / "build"))
-PARTS = ["tactics", "models", "conformance", "cases", "sanitizer", "memory", "startup"]
+PARTS = ["tactics", "models", "conformance", "cases", "sanitizer", "tools", "memory", "startup"]
 MODELS = ["resnet50", "resnet18", "mobilenet_v2", "efficientnet_b0"]
 MODELS += ["yolov5s", "bert_base", "minilm_l6", "vit_b16"]
 CONFORMANCE = ["chains", "moves", "placement", "memory"] + [
     f"{kind}_on_device"
     for kind in ("layers", "models", "random_graphs", "precisions", "quantized", "pictures")
 ]
-CONFORMANCE += ["plugins_on_device", "profile_on_device"]
+CONFORMANCE += [
+    f"{kind}_on_device" for kind in ("plugins", "profile", "formulas", "frames", "detections")
+]
+# Each has a process of its own, as a fault on the card fails all that its process does afterwards.
+TENSOR_CORES = "tests/device/test_tensor_cores.py"
+FAMILIES = {
+    "hopper": ["tests/device/test_hopper_products.py"],
+    "stems": ["tests/device/test_cuda_stems.py"],
+    "fusions": ["tests/device/test_cuda_fusions.py"],
+    "cudnn": [TENSOR_CORES, "-k", "cudnn"],
+    "cublaslt": [TENSOR_CORES, "-k", "cublaslt and not cudnn"],
+    "attention": [TENSOR_CORES, "-k", "(attention or norm) and not (cudnn or cublaslt)"],
+    "integers": [TENSOR_CORES, "-k", "integer and not (cudnn or cublaslt or attention or norm)"],
+    "warps": [TENSOR_CORES, "-k", "not (cudnn or cublaslt or attention or norm or integer)"],
+}
+MODEL_CHECKS = ["calibrated", "trained", "int8", "quantised"]
+USERS_KERNELS = ["tests/sdk/test_sdk_kernels.py", "tests/sdk/test_sdk_check_kernel.py"]
 CASE_SHARDS = 6
 # The share of the time that is kept for the checks that need the card to themselves.
 LAST_SHARE = 0.3
@@ -37,6 +53,7 @@ class Job:
     command: list[str]
     settings: dict[str, str] = field(default_factory=dict)
     runs_alone: bool = False
+    most_minutes: float = 5  # One that hangs must not keep its place from those that wait.
     needs: Path | None = None  # Without this file it is skipped.
     outcome: str = "not run, or not to its end"
     summary: str = ""
@@ -47,7 +64,7 @@ def pytest(*arguments: str) -> list[str]:
         sys.executable,
         "-m",
         "pytest",
-        "-qrsf",
+        "-vrsf",  # Each test is named as it begins, so the log says which one hung.
         "-s",
         "--tb=short",
         "-pno:cacheprovider",
@@ -55,25 +72,23 @@ def pytest(*arguments: str) -> list[str]:
     ]
 
 
-def sanitizer_jobs(tactics: str) -> list[Job]:
+def sanitizer_jobs(tool: str) -> list[Job]:
     program = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     small_tests = [f"tests/device/test_{name}.py" for name in CONFORMANCE]
-    suites = {
-        "warps": pytest(
-            tactics, "-k", "tiles or attention or norm or integer or (stems and warps)"
-        ),
-        "shared": pytest("-moclgrind", *small_tests),
+    older = "tiles or attention or norm or integer or (stems and warps)"
+    suites = {name: (pytest(*FAMILIES[name]), {}) for name in ("hopper", "stems", "fusions")} | {
+        "warps": (pytest(TENSOR_CORES, "-k", older), {"INGOT_TACTIC": "warps"}),
+        "shared": (pytest("-moclgrind", *small_tests), {"INGOT_TACTIC": "warps"}),
     }
     options = ["--error-exitcode", "1", "--report-api-errors", "no"]
     return [
         Job(
             f"sanitizer-{tool}-{kernels}",
             [program, "--tool", tool, *options, *suite],
-            {"INGOT_TACTIC": "warps"},
+            settings,
             needs=Path(program),
         )
-        for tool in ("memcheck", "racecheck")
-        for kernels, suite in suites.items()
+        for kernels, (suite, settings) in suites.items()
     ]
 
 
@@ -85,19 +100,28 @@ def onnx_cases_folder() -> Path:
 
 
 def list_jobs(device: str) -> list[Job]:
-    """The slowest come early."""
-    tactics, models = "tests/device/test_tensor_cores.py", "tests/device/test_models_on_gpu.py"
-    jobs = [Job("tactics", pytest(tactics), {"INGOT_LOG": "info"}), *sanitizer_jobs(tactics)]
+    """The slow ones come early, but for racecheck, which could take all the time there is."""
+    models = "tests/device/test_models_on_gpu.py"
+    jobs = [
+        Job(f"tactics-{name}", pytest(*tests), {"INGOT_LOG": "info"})
+        for name, tests in FAMILIES.items()
+    ]
+    jobs += [Job(f"models-{k}", pytest("-mgpu", models, "-k", k)) for k in MODEL_CHECKS]
     jobs += [Job(f"models-{m}", pytest("-mgpu", f"{models}::test_accuracy[{m}]")) for m in MODELS]
-    jobs += [Job(f"models-{k}", pytest("-mgpu", models, "-k", k)) for k in ("trained", "int8")]
+    jobs += sanitizer_jobs("memcheck")
     jobs += [Job(f"conformance-{c}", pytest(f"tests/device/test_{c}.py")) for c in CONFORMANCE]
+    jobs.append(Job("conformance-users_kernels", pytest(*USERS_KERNELS)))
     others = sorted(ROOT.glob("tests/**/test_*.py"))
+    listed = [models, *(tests[0] for tests in FAMILIES.values())]
     jobs += [
         Job(f"conformance-{path.stem[5:]}", pytest("-mgpu", str(path)))
         for path in others
-        if "mark.gpu" in path.read_text() and str(path.relative_to(ROOT)) not in (tactics, models)
+        if "mark.gpu" in path.read_text() and str(path.relative_to(ROOT)) not in listed
     ]
     jobs.append(Job("conformance-driver", [str(BUILD_DIR / "test_accelerator"), device]))
+    jobs += [
+        Job(f"tools-{name}", [str(BUILD_DIR / "ingot"), name]) for name in ("devices", "doctor")
+    ]
     cases, folder = (
         pytest("-msoak", "tests/device/test_onnx_cases_on_device.py"),
         onnx_cases_folder(),
@@ -105,8 +129,9 @@ def list_jobs(device: str) -> list[Job]:
     for i in range(CASE_SHARDS):
         settings = {"INGOT_TEST_SHARE": f"{i}/{CASE_SHARDS}", "INGOT_ONNX_CASES": str(folder)}
         jobs.append(Job(f"cases-{i}", cases, settings, needs=folder / "node"))
-    # The first job has filled the cache, so this one's plans are read back from it.
-    stored = pytest(tactics, "-k", "cudnn")
+    jobs += sanitizer_jobs("racecheck")
+    # tactics-cudnn has filled the cache, so this one's plans are read back from it.
+    stored = pytest(*FAMILIES["cudnn"])
     jobs.append(Job("tactics-stored", stored, {"INGOT_LOG": "info"}, runs_alone=True))
     jobs.append(Job("startup", [sys.executable, "bench/gpu_startup.py", device], runs_alone=True))
     jobs.append(Job("memory", pytest("-mgpu", models, "-k", "memory"), runs_alone=True))
@@ -116,7 +141,7 @@ def list_jobs(device: str) -> list[Job]:
 def summarize(output: str) -> str:
     *lines, last = output.strip().splitlines() or [""]
     notable = [x for x in lines if x.startswith(("FAILED", "ERROR", "SKIPPED"))]
-    notable += [x.lstrip(".") for x in lines if "measured: " in x]
+    notable += [x[x.index("measured: ") :] for x in lines if "measured: " in x]
     # A layer whose library refuses it is still right, but slower than its tactic's name says.
     refusals = [
         x
@@ -125,7 +150,7 @@ def summarize(output: str) -> str:
     ]
     if refusals:
         notable.append(f"{len(refusals)} refusals by libraries; the first: {refusals[0]}")
-    return "<br>".join(line[:200].replace("|", "/") for line in [*notable[-10:], last])
+    return "<br>".join(line[:200].replace("|", "/") for line in [*notable[-10:], last.strip("= ")])
 
 
 def run(job: Job, deadline: float) -> str:
@@ -148,7 +173,7 @@ def run(job: Job, deadline: float) -> str:
             start_new_session=True,
         )
         try:
-            status = process.wait(deadline - time.monotonic())
+            status = process.wait(min(deadline - time.monotonic(), 60 * job.most_minutes))
             job.outcome = f"FAILED ({status})" if status else "passed"
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
@@ -156,7 +181,7 @@ def run(job: Job, deadline: float) -> str:
             job.outcome = "FAILED: time ran out"
         log.seek(0)
         output = log.read()
-    if job.outcome == "passed" and re.search(r"^\d+ skipped", output, re.MULTILINE):
+    if job.outcome == "passed" and re.search(r"^=* ?\d+ skipped", output, re.MULTILINE):
         job.outcome = "skipped"
     job.summary = summarize(output)
     return output

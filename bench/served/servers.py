@@ -64,7 +64,7 @@ def launch(command: list[str], env: dict[str, str] | None = None) -> Iterator[Ru
                     break
                 if process.poll() is not None or time.perf_counter() > start + 120:
                     log.seek(0)
-                    raise SystemExit(f"{command[3]} did not start:\n{log.read()}")
+                    raise SystemExit(f"{' '.join(command)} did not start:\n{log.read()}")
                 time.sleep(0.001)
             yield Running(*ports, time.perf_counter() - start)
         finally:

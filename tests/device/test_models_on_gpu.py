@@ -7,10 +7,11 @@ import numpy as np
 import onnxruntime
 import pytest
 from device_checks import DEVICE
-from PIL import Image
 
+import ingot
 from accuracy import TOLERANCE, distance
 from catalog import MODELS, MODELS_DIR
+from cli_support import as_json
 from graphs import Graph, load
 
 pytestmark = [pytest.mark.gpu, pytest.mark.models]
@@ -65,48 +66,84 @@ def test_accuracy(torch, name):
         assert error <= allowed
 
 
-def test_int8_is_as_accurate_as_on_the_cpu():
-    from gpu_row import quantized, relative_error
+def test_int8_is_as_accurate_as_on_the_cpu(tmp_path):
+    from gpu_row import calibrated, relative_error
 
-    _, inputs, model = exported("resnet18")
-    feeds, codes = arrays(inputs), quantized(model, inputs)
+    network, inputs, model = exported("resnet18")
+    feeds, codes = arrays(inputs), calibrated(network, model, tmp_path / "int8.ingot")
     exact, on_cpu = (load(path).run(feeds)["logits"] for path in (model, codes))
-    error = relative_error(run(codes, feeds, precision="fp16"), exact)
+    error = relative_error(run(codes, feeds), exact)
     print(f"measured: int8: {error:.1e} (the CPU {relative_error(on_cpu, exact):.1e})")
     assert error <= 1.25 * relative_error(on_cpu, exact)
 
 
-def photo(path):
-    picture = Image.open(path).convert("RGB")
-    side = min(picture.size) * 224 / 256
-    left, top = (picture.width - side) / 2, (picture.height - side) / 2
-    pixels = np.asarray(picture.resize((224, 224), box=(left, top, left + side, top + side))) / 255
-    return np.float32((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
-
-
-def test_a_trained_resnet18_keeps_its_top_class(torch, data, tmp_path):
+@pytest.fixture
+def trained_resnet18(torch, tmp_path):
     from gpu_row import export_for
     from networks import zoo
 
-    weights, batch = MODELS_DIR / "resnet18.trained.pt", 50
+    weights = MODELS_DIR / "resnet18.trained.pt"
     if not weights.exists():
         pytest.skip(f"needs {weights}, which `make gpu-kit` packs")
     network = zoo.classifier("resnet18")
     network.module.eval().load_state_dict(torch.load(weights))
-    model = export_for(network, network.sample(batch), tmp_path / "trained.onnx")
+    return export_for(network, network.sample(1), tmp_path / "trained.onnx")
+
+
+@pytest.fixture
+def labelled(data):
+    """The photos, and their classes."""
     with data("imagenet/labels.csv").open() as listing:
         rows = list(csv.DictReader(listing))
-    photos = np.stack([photo(data(f"imagenet/{row['file']}")) for row in rows])
-    batches = photos[: len(photos) // batch * batch].reshape(-1, batch, 3, 224, 224)
-    full, half = (
-        np.concatenate([engine.run({"input": x})["logits"].argmax(1) for x in batches])
-        for engine in (
-            load(model, device=DEVICE, precision=p, fallback=0) for p in ("fp32", "fp16")
-        )
-    )
-    right = np.mean(full == [int(row["class_index"]) for row in rows[: len(full)]])
+    photos = np.array([data(f"imagenet/{row['file']}") for row in rows])
+    return photos, np.array([int(row["class_index"]) for row in rows])
+
+
+def top_classes(model, photos, device=DEVICE, **options):
+    settings = {"batch": 25, "fallback": device == "cpu", "threads": 2, **options}
+    with ingot.Classifier(model, device=device, resample="bicubic", **settings) as classifier:
+        return np.array([found[0].class_id for found in classifier(list(photos))])
+
+
+def test_a_trained_resnet18_keeps_its_top_class_in_fp16(trained_resnet18, labelled):
+    photos, classes = labelled
+    full, half = (top_classes(trained_resnet18, photos, precision=p) for p in ("fp32", "fp16"))
+    right = np.mean(full == classes)
     print(f"measured: top-1 {right:.1%}; FP16 agrees on {np.mean(full == half):.1%} of {len(full)}")
     assert right > 0.6 and np.mean(full == half) >= 0.99
+
+
+def test_a_calibrated_resnet18_loses_at_most_a_point(trained_resnet18, labelled, tmp_path):
+    """Calibrated on one half of the photos and scored on the other, both ways round."""
+    (photos, classes), engine = labelled, tmp_path / "int8.ingot"
+    full = top_classes(trained_resnet18, photos)
+    answers = {device: np.empty_like(full) for device in (DEVICE, "cpu")}
+    for seen in 0, 1:
+        settings = {"resample": "bicubic", "threads": 2}
+        ingot.calibrate(trained_resnet18, list(photos[seen::2]), **settings).save(engine)
+        for device, found in answers.items():
+            found[1 - seen :: 2] = top_classes(engine, photos[1 - seen :: 2], device)
+    for device, found in answers.items():
+        print(
+            f"measured: top-1 {np.mean(full == classes):.1%}, and in INT8 on {device} "
+            f"{np.mean(found == classes):.1%}, which agrees on {np.mean(found == full):.1%}"
+        )
+    assert np.mean(full == classes) > 0.6
+    assert 100 * (np.sum(full == classes) - np.sum(answers[DEVICE] == classes)) <= len(classes)
+
+
+@pytest.mark.parametrize("name", ["yolov5n_fp16", "yolox_nano"])
+def test_a_quantised_detector_scores_as_on_the_cpu(cli, data, tmp_path, name):
+    engine, coco = tmp_path / "int8.ingot", data("coco")
+    calibration = "--calibrate", coco / "images", "--no-tune", "--threads", 2
+    cli("build", data(f"models/{name}.onnx"), "-o", engine, *calibration)
+    on_cpu, on_card = (
+        as_json(cli("eval", engine, "--data", coco, "--device", device, "--threads", 2, "--json"))
+        for device in ("cpu", DEVICE)
+    )
+    on_cpu, on_card = (report["results"][0]["map50"] for report in (on_cpu, on_card))
+    print(f"measured: {name} in INT8 has mAP@0.5 {on_card:.3f} (the CPU {on_cpu:.3f})")
+    assert on_card >= on_cpu - 0.02 > 0.3
 
 
 def test_memory_stays_flat(torch):
