@@ -68,7 +68,8 @@ class Int8Rates(Row):
         self.compile_kernels(self.codes)
 
     def measure(self) -> Iterator[dict[str, Any]]:
-        rates, errors = {}, []
+        rates: dict[str, float] = {}
+        errors = []
         for batch in self.task.batches:
             with self.noting_failure(f"batch {batch}"):
                 engine = self.load(self.codes, batch=batch, tune=1)

@@ -32,8 +32,9 @@ CLIPS = {
 }
 MOST_BYTES = 56 << 20  # With the checkout, it then fits in 64 MiB.
 # Every host has these, and PyTorch must not be given older ones.
-UNIVERSAL = ("libc.", "libm.", "libz.", "libdl.", "libpthread.", "librt.", "libgcc_s.")
-UNIVERSAL += ("libssl.", "libcrypto.")
+UNIVERSAL = tuple(
+    f"lib{name}." for name in ("c", "m", "z", "dl", "pthread", "rt", "gcc_s", "ssl", "crypto")
+)
 
 
 def trained_weights() -> Path:

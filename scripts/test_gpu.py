@@ -75,20 +75,21 @@ def pytest(*arguments: str) -> list[str]:
 def sanitizer_jobs(tool: str) -> list[Job]:
     program = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     small_tests = [f"tests/device/test_{name}.py" for name in CONFORMANCE]
-    older = "tiles or attention or norm or integer or (stems and warps)"
-    suites = {name: (pytest(*FAMILIES[name]), {}) for name in ("hopper", "stems", "fusions")} | {
-        "warps": (pytest(TENSOR_CORES, "-k", older), {"INGOT_TACTIC": "warps"}),
-        "shared": (pytest("-moclgrind", *small_tests), {"INGOT_TACTIC": "warps"}),
+    own_tiles = "tiles or attention or norm or integer or (stems and warps)"
+    on_warps = {
+        "warps": pytest(TENSOR_CORES, "-k", own_tiles),
+        "shared": pytest("-moclgrind", *small_tests),
     }
+    suites = {name: pytest(*FAMILIES[name]) for name in ("hopper", "stems", "fusions")} | on_warps
     options = ["--error-exitcode", "1", "--report-api-errors", "no"]
     return [
         Job(
             f"sanitizer-{tool}-{kernels}",
             [program, "--tool", tool, *options, *suite],
-            settings,
+            {"INGOT_TACTIC": "warps"} if kernels in on_warps else {},
             needs=Path(program),
         )
-        for kernels, (suite, settings) in suites.items()
+        for kernels, suite in suites.items()
     ]
 
 

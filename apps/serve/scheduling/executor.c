@@ -77,7 +77,7 @@ static void count_run(executor *e, job **jobs, size_t count, uint64_t start, com
 
 static serve_error *run_together(executor *e, job **jobs, size_t count, run_io *io, uint64_t *ns) {
   uint64_t start = monotonic_ns();
-  bool has_pixels = jobs[0]->pixels != NULL;
+  bool has_pixels = e->runner->run_pixels && jobs[0]->pixels;
   if (!has_pixels) SERVE_PASS(join_inputs(e, jobs, count));
   uint64_t joined = monotonic_ns();
   SERVE_PASS(has_pixels ? e->runner->run_pixels(e->runner, jobs, count, io)
