@@ -114,6 +114,7 @@ static ingot_status run_what_was_saved(void) {
 }
 
 static ingot_engine *original;
+static ingot_options *one_thread;  // Idle workers would spin between the thousands of tries.
 
 static ingot_status calibrate_with_settings(void) {
   ingot_engine *made = NULL;
@@ -125,8 +126,10 @@ static ingot_status calibrate_with_settings(void) {
   if (!status) status = ingot_calibration_options_create(&options);
   for (const char *const *s = settings; !status && *s; s += 2)
     status = ingot_calibration_options_set(options, s[0], s[1]);
-  if (!status) status = ingot_engine_calibrate(original, samples, options, NULL, &made, &json);
-  if (!status) status = ingot_engine_save(made, engine_path);
+  if (!status)
+    status = ingot_engine_calibrate(original, samples, options, one_thread, &made, &json);
+  bool saves = !strcmp(settings[0], "save-calibration");
+  if (!status && saves) status = ingot_engine_save(made, engine_path);
   ingot_string_free(json);
   ingot_calibration_options_free(options);
   ingot_samples_free(samples);
@@ -158,10 +161,13 @@ static void each_failed_allocation_in_a_build_is_an_error(void **state) {
 }
 
 static void each_failed_allocation_in_calibration_is_an_error(void **state) {
-  assert_ok(ingot_engine_load_memory(sample.data, sample.size, NULL, &original));
-  settings = SETTINGS("calibration-method", "max", "save-calibration", cache_path);
+  assert_ok(ingot_options_create(&one_thread));
+  assert_ok(ingot_options_set(one_thread, "threads", "1"));
+  assert_ok(ingot_engine_load_memory(sample.data, sample.size, one_thread, &original));
+  settings = SETTINGS("calibration-method", "max");
   refuse_each_allocation(calibrate_with_settings, false, LONG_MAX);
-  refuse_each_allocation(calibrate_with_settings, true, most_tries);
+  settings = SETTINGS("save-calibration", cache_path, "calibration-method", "percentile");
+  refuse_both_ways(calibrate_with_settings);
   assert_ok(calibrate_with_settings());
   refuse_both_ways(run_what_was_saved);
   settings = SETTINGS("calibration-cache", cache_path);
@@ -169,6 +175,7 @@ static void each_failed_allocation_in_calibration_is_an_error(void **state) {
   settings = SETTINGS("max-error", "0.001", "error-measure", "relative");
   refuse_both_ways(calibrate_with_settings);
   ingot_engine_free(original);
+  ingot_options_free(one_thread);
 }
 
 static ingot_status take_a_profile(ingot_context *context) {

@@ -1,12 +1,20 @@
 // config.pbtxt, or the JSON of a request to load, through to a model that is ready to serve.
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "config/read.h"
 #include "config/write.h"
 #include "harness.h"
 #include "scheduling/model.h"
 #include "test_server.h"
+
+// The linker puts this in place of nanosleep(). The server waits 10 ms for a new file to settle.
+int __real_nanosleep(const struct timespec *wanted, struct timespec *left);
+int __wrap_nanosleep(const struct timespec *wanted, struct timespec *left);
+int __wrap_nanosleep(const struct timespec *wanted, struct timespec *left) {
+  return wanted->tv_sec || wanted->tv_nsec > 10000000 ? __real_nanosleep(wanted, left) : 0;
+}
 
 void harness_start(void) {
   test_server_start((const char *[]){"--model-repository=configured", "--model-repository=served",
