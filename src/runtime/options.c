@@ -115,7 +115,9 @@ static ingot_status set_precision(ingot_options *options, const char *text) {
 
 static ingot_status add_keep_rule(ingot_options *options, const char *text, bool may_miss) {
   size_t length = strcspn(text, ":");
-  const char *precision = precision_named(arena_string(&options->memory, text, length));
+  const char *name = arena_string(&options->memory, text, length);
+  NEED_MEMORY(name);
+  const char *precision = precision_named(name);
   if (!precision || !text[length] || !text[length + 1])
     return fail(INGOT_INVALID_ARGUMENT,
                 "write it as PRECISION:PATTERN, such as fp32:Softmax or fp32:/head/*");
