@@ -26,7 +26,7 @@ ingot_add_test(test_trace_api sample_model.c)
 ingot_add_test(test_allocation refusals.c sample_model.c)
 target_link_options(test_allocation PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=mmap64
-                    LINKER:--wrap=strdup,--wrap=open_memstream,--wrap=free,--wrap=fsync)
+                    LINKER:--wrap=strdup,--wrap=open_memstream,--wrap=free,--wrap=fsync,--wrap=unlink)
 
 # Built here so that the linters see it; tests/test_install.py runs it.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/run_model.c)

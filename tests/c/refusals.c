@@ -1,29 +1,60 @@
 #include "refusals.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "testing.h"
 
-atomic_long allocations, live_allocations;
-static atomic_long first_refused = -1;
-static atomic_bool refusals_persist;
+atomic_long allocations;
+static atomic_long live_allocations, doomed = -1;
+static enum { NOWHERE, AT_NEW_CALLERS, EVERYWHERE } forking;
+static enum { PARENT, REFUSED_ONCE, REFUSED_FOR_GOOD } role;
+static long children, failed_children;
 
-void refuse_from(long victim, bool persists) {
+void refuse_only(long victim) {
   allocations = 0;
-  first_refused = victim;
-  refusals_persist = persists;
+  doomed = victim;
+}
+
+static bool has_new_callers(void) {
+  enum { FRAMES = 10, HASH_BITS = 22 };  // The first five or so are the allocators' own.
+  static bool seen[1 << HASH_BITS];
+  void *frames[FRAMES];
+  uint64_t hash = 0;
+  for (int i = 0, count = backtrace(frames, FRAMES); i < count; i++)
+    hash = (hash ^ (uintptr_t)frames[i]) * 0x9e3779b97f4a7c15U;
+  bool is_new = !seen[hash >> (64 - HASH_BITS)];
+  seen[hash >> (64 - HASH_BITS)] = true;
+  return is_new;
+}
+
+// True in the children.
+static bool fork_children(void) {
+  for (int way = REFUSED_ONCE; way <= REFUSED_FOR_GOOD; way++) {
+    pid_t child = fork();
+    if (!child) {
+      role = way;
+      return true;
+    }
+    int status = 1;
+    children++;
+    if (child < 0 || waitpid(child, &status, 0) != child || status) failed_children++;
+  }
+  return false;
 }
 
 static bool is_refused(void) {
-  long number = allocations++;
-  if (first_refused < 0 || number < first_refused) return false;
-  if (number > first_refused && !refusals_persist) return false;
-  errno = ENOMEM;
-  return true;
+  bool refuses = allocations++ == doomed || role == REFUSED_FOR_GOOD;
+  if (role == PARENT && forking && (forking == EVERYWHERE || has_new_callers()))
+    refuses = fork_children();
+  if (refuses) errno = ENOMEM;
+  return refuses;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -59,31 +90,55 @@ void __wrap_free(void *memory) {
 int __wrap_fsync(int descriptor);
 int __wrap_fsync(int descriptor) { return 0; }
 
+// A child must leave alone the temporary file that its parent is writing.
+int __real_unlink(const char *path);
+int __wrap_unlink(const char *path);
+int __wrap_unlink(const char *path) { return role == PARENT ? __real_unlink(path) : 0; }
+
 static int open_files(void) {
   int count = 0;
   for (int descriptor = 0; descriptor < 32; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
   return count;
 }
 
-void refuse_each_allocation(ingot_status work(void), bool persists, long most_tries) {
-  refuse_from(-1, false);
+// Frees the status.
+static bool failed_cleanly(ingot_status status, long blocks, int files) {
+  ingot_code code = ingot_status_code(status);
+  bool is_apt = code == INGOT_OUT_OF_MEMORY || code == INGOT_IO_ERROR;
+  if (!is_apt)
+    fprintf(stderr, "a refusal gave: %s\n", status ? ingot_status_message(status) : "no error");
+  ingot_status_free(status);
+  blocks = live_allocations - blocks;
+  files = open_files() - files;
+  if (blocks || files) fprintf(stderr, "a refusal left %ld blocks and %d files\n", blocks, files);
+  return is_apt && !blocks && !files;
+}
+
+void refuse_each_allocation(ingot_status work(void)) {
+  refuse_only(-1);
   assert_ok(work());
-  const long total = allocations, held = live_allocations, step = total / most_tries + 1;
+  const long total = allocations, blocks = live_allocations;
   const int files = open_files();
-  assert_true(total > 10);
-  for (long victim = 0; victim < total; victim += step) {
-    refuse_from(victim, persists);
+  assert_true(total > 50);
+  for (long victim = 0; victim < total; victim++) {
+    refuse_only(victim);
     ingot_status status = work();
-    bool was_reached = allocations > victim;  // Tuning does not always choose alike.
-    refuse_from(-1, false);
-    ingot_code code = ingot_status_code(status);
-    if (was_reached ? code != INGOT_OUT_OF_MEMORY && code != INGOT_IO_ERROR : code != INGOT_SUCCESS)
-      fail_msg("allocation %ld of %ld: %s", victim, total,
-               status ? ingot_status_message(status) : "no error");
-    ingot_status_free(status);
-    if (live_allocations != held || open_files() != files)
-      fail_msg("allocation %ld of %ld: %ld blocks and %d files leak", victim, total,
-               live_allocations - held, open_files() - files);
+    refuse_only(-1);
+    if (!failed_cleanly(status, blocks, files)) fail_msg("at allocation %ld", victim);
   }
-  print_message("%ld allocations, refused in steps of %ld\n", total, step);
+}
+
+void refuse_in_children(ingot_status work(void), bool everywhere) {
+  assert_ok(work());  // Whatever lasts as long as the process is made now.
+  const long blocks = live_allocations;
+  const int files = open_files();
+  failed_children = 0;
+  forking = everywhere ? EVERYWHERE : AT_NEW_CALLERS;
+  ingot_status status = work();
+  forking = NOWHERE;
+  if (role != PARENT) _exit(!failed_cleanly(status, blocks, files));
+  assert_ok(status);
+  print_message("%ld refusals so far\n", children);
+  assert_true(children > 0);
+  assert_int_equal(failed_children, 0);
 }

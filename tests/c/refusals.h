@@ -5,12 +5,16 @@
 
 #include "ingot.h"
 
-// Asked for since refuse_from(), and not yet freed.
-extern atomic_long allocations, live_allocations;
+// Asked for since refuse_only().
+extern atomic_long allocations;
 
-// Refuses the allocation of that number, and if `persists` all that follow. -1 refuses none.
-void refuse_from(long victim, bool persists);
+// Refuses the allocation of that number. -1 refuses none.
+void refuse_only(long victim);
 
-// Repeats `work` with each allocation refused in turn, once or from there on. It must fail each
-// time, and leave no memory or file open. With more than `most_tries`, it takes an even spread.
-void refuse_each_allocation(ingot_status work(void), bool persists, long most_tries);
+// In these two, `work` must fail at each refusal, and leave no memory or file open.
+
+// Repeats `work` with each of its allocations refused in turn.
+void refuse_each_allocation(ingot_status work(void));
+// Does `work` once, on one thread. At an allocation, one child process goes on with it refused, and
+// another with all that follow refused too. Unless `everywhere`, only where the callers are new.
+void refuse_in_children(ingot_status work(void), bool everywhere);

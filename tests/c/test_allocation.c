@@ -1,7 +1,7 @@
-// Allocations are counted, and refused in turn. Under ASan each use of an arena is one, so there
-// are thousands, and some tests take a spread of them unless the argument is --all. Given the
-// absolute path of a model with small inputs, it refuses that one's instead of the sample's.
-#include <limits.h>
+// Allocations are counted, and refused in turn. Under ASan each use of an arena is one. Builds and
+// calibration make so many that each chain of callers is tried once, unless the argument is --all.
+// Given the absolute path of a model with small inputs, it takes that instead of the sample.
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@
 #include "refusals.h"
 #include "sample_model.h"
 
-static long most_tries = 20;
+static bool refuses_all;
 static buffer sample;
 static char folder[] = "/tmp/ingot-test-XXXXXX";
 static const char engine_path[] = "engine", cache_path[] = "cache";
@@ -114,7 +114,6 @@ static ingot_status run_what_was_saved(void) {
 }
 
 static ingot_engine *original;
-static ingot_options *one_thread;  // Idle workers would spin between the thousands of tries.
 
 static ingot_status calibrate_with_settings(void) {
   ingot_engine *made = NULL;
@@ -126,10 +125,8 @@ static ingot_status calibrate_with_settings(void) {
   if (!status) status = ingot_calibration_options_create(&options);
   for (const char *const *s = settings; !status && *s; s += 2)
     status = ingot_calibration_options_set(options, s[0], s[1]);
-  if (!status)
-    status = ingot_engine_calibrate(original, samples, options, one_thread, &made, &json);
-  bool saves = !strcmp(settings[0], "save-calibration");
-  if (!status && saves) status = ingot_engine_save(made, engine_path);
+  if (!status) status = ingot_engine_calibrate(original, samples, options, NULL, &made, &json);
+  if (!status) status = ingot_engine_save(made, engine_path);
   ingot_string_free(json);
   ingot_calibration_options_free(options);
   ingot_samples_free(samples);
@@ -137,45 +134,34 @@ static ingot_status calibrate_with_settings(void) {
   return status;
 }
 
-static void refuse_both_ways(ingot_status work(void)) {
-  refuse_each_allocation(work, false, most_tries);
-  refuse_each_allocation(work, true, most_tries);
-}
+static void refuse_both_ways(ingot_status work(void)) { refuse_in_children(work, refuses_all); }
 
 static void each_failed_allocation_is_an_error(void **state) {
-  refuse_each_allocation(live_a_whole_life, false, LONG_MAX);
-  refuse_each_allocation(live_a_whole_life, true, most_tries);
+  refuse_each_allocation(live_a_whole_life);
+  refuse_both_ways(live_a_whole_life);
 }
 
 static void each_failed_allocation_in_a_build_is_an_error(void **state) {
   const char *const *builds[] = {
       SETTINGS("precision", "fp16", "keep", "fp32:Gemm", "input-type", "x=float16", "output", "h"),
-      SETTINGS("optimize", "0", "batch", "2"),
-      SETTINGS("tune", "1", "shape", "x=1x3x12x12", "threads", "1")};
+      SETTINGS("optimize", "0", "batch", "2"), SETTINGS("tune", "1", "shape", "x=1x3x12x12")};
   for (size_t i = 0; i < sizeof builds / sizeof *builds; i++) {
     settings = builds[i];
     refuse_both_ways(build_with_settings);
-    assert_ok(build_with_settings());
     refuse_both_ways(run_what_was_saved);
   }
 }
 
 static void each_failed_allocation_in_calibration_is_an_error(void **state) {
-  assert_ok(ingot_options_create(&one_thread));
-  assert_ok(ingot_options_set(one_thread, "threads", "1"));
-  assert_ok(ingot_engine_load_memory(sample.data, sample.size, one_thread, &original));
-  settings = SETTINGS("calibration-method", "max");
-  refuse_each_allocation(calibrate_with_settings, false, LONG_MAX);
+  assert_ok(ingot_engine_load_memory(sample.data, sample.size, NULL, &original));
   settings = SETTINGS("save-calibration", cache_path, "calibration-method", "percentile");
   refuse_both_ways(calibrate_with_settings);
-  assert_ok(calibrate_with_settings());
   refuse_both_ways(run_what_was_saved);
   settings = SETTINGS("calibration-cache", cache_path);
   refuse_both_ways(calibrate_with_settings);
   settings = SETTINGS("max-error", "0.001", "error-measure", "relative");
   refuse_both_ways(calibrate_with_settings);
   ingot_engine_free(original);
-  ingot_options_free(one_thread);
 }
 
 static ingot_status take_a_profile(ingot_context *context) {
@@ -202,10 +188,10 @@ static void fail_each_allocation_while_watching(ingot_status watch(ingot_context
     ingot_context *context;
     assert_ok(ingot_context_create(engine, &context));
     assert_ok(set_sample_input(context, x, 1));
-    refuse_from(victim, false);
+    refuse_only(victim);
     ingot_status status = watch(context);
     made = allocations;
-    refuse_from(-1, false);
+    refuse_only(-1);
     if (status && ingot_status_code(status) != INGOT_OUT_OF_MEMORY)
       fail_msg("allocation %ld: %s", victim, ingot_status_message(status));
     failures += status != INGOT_OK;
@@ -227,7 +213,7 @@ static void a_traced_run_survives_each_failed_allocation(void **state) {
 
 int main(int argc, char **argv) {
   if (argc > 1 && !strcmp(argv[1], "--all"))
-    most_tries = LONG_MAX;
+    refuses_all = true;
   else if ((given_model = argv[1]))
     cmocka_set_test_filter("each_failed_allocation_is_an_error");
   const struct CMUnitTest tests[] = {
@@ -238,7 +224,11 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_profile_survives_each_failed_allocation),
       cmocka_unit_test(a_traced_run_survives_each_failed_allocation),
   };
-  if (!mkdtemp(folder) || chdir(folder)) return 1;
+  // On one core the library starts no threads, which a child process would lack.
+  cpu_set_t core;
+  CPU_ZERO(&core);
+  CPU_SET(sched_getcpu(), &core);
+  if (sched_setaffinity(0, sizeof core, &core) || !mkdtemp(folder) || chdir(folder)) return 1;
   sample = sample_model();
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   buffer_free(&sample);
