@@ -9,7 +9,7 @@ endforeach()
 find_package(Threads REQUIRED)
 
 # libingot hides its basics, so the server has a copy of those that stand alone.
-set(basics arena.c buffer.c protobuf.c status.c)
+set(basics arena.c buffer.c cores.c protobuf.c status.c)
 list(TRANSFORM basics PREPEND ${PROJECT_SOURCE_DIR}/src/base/)
 add_library(ingot_serve_basics OBJECT ${basics})
 target_include_directories(ingot_serve_basics PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/cores.h"
+
 // AddressSanitizer sees an overrun only between separate calls to malloc.
 #ifdef __SANITIZE_ADDRESS__
 enum { SEPARATE_ALLOCATIONS = 1 };
@@ -40,13 +42,23 @@ static void *map_aligned(size_t size) {
   return start + lead;
 }
 
+// The system may promise more than it has, and end the process when that is touched.
+static ingot_status check_within_reach(size_t size) {
+  double most = size > largest_chunk ? available_memory() : (double)size;
+  if ((double)size <= most) return INGOT_OK;
+  return fail(
+      INGOT_OUT_OF_MEMORY,
+      "cannot allocate %zu MiB, as the limit on this machine or container is %.0f MiB; use a "
+      "smaller batch or model",
+      size >> 20, most / (1 << 20));
+}
+
 ingot_status block_reserve(block *b, size_t size) {
   if (b->data && size <= b->size) return INGOT_OK;
   block_free(b);
+  PASS(check_within_reach(size));
   void *data = NULL;
-  if (size > (size_t)1 << 40) {
-    // No machine has this much, and some allocators abort when asked.
-  } else if (is_mapped(size)) {
+  if (is_mapped(size)) {
     data = map_aligned(size);
   } else if (posix_memalign(&data, CACHE_LINE, size ? size : 1) == 0) {
     memset(data, 0, size);

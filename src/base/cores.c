@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -98,4 +99,11 @@ int available_cores(void) {
       sched_getaffinity(0, sizeof mask, &mask) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&mask);
   int limit = cgroup_core_limit(system_root());
   return (int)max_i64(1, limit ? min_i64(cores, limit) : cores);
+}
+
+double available_memory(void) {
+  struct sysinfo info;
+  double machine =
+      sysinfo(&info) ? INFINITY : (double)(info.totalram + info.totalswap) * info.mem_unit;
+  return fmin(machine, cgroup_memory_limit(system_root()));
 }

@@ -5,6 +5,8 @@
 const char *system_root(void);
 // How many threads can run at once, given the affinity mask and the cgroup's CPU quota.
 int available_cores(void);
+// The most bytes that this process can hold: the machine's memory and swap, or the cgroup's limit.
+double available_memory(void);
 // The quota alone, in cores and rounded up, as read under `root`; 0 if none.
 int cgroup_core_limit(const char *root);
 // The same without rounding, and the limit on memory in bytes. Each is infinite if there is none.

@@ -43,6 +43,8 @@ ingot_status source_open(source **list, const char *path, bool may_be_pipe) {
   // Opening a pipe would otherwise wait for a writer.
   s->fd = open(path, O_RDONLY | O_CLOEXEC | (may_be_pipe ? 0 : O_NONBLOCK));
   struct stat info;
+  if (s->fd < 0 && errno == EMFILE)
+    return fail(INGOT_IO_ERROR, "cannot open it, as too many files are open; raise `ulimit -n`");
   if (s->fd < 0 || fstat(s->fd, &info))
     return fail(INGOT_IO_ERROR, "cannot open it: %s; check the %s", strerror(errno),
                 errno == EACCES ? "permissions" : "path");

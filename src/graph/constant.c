@@ -16,11 +16,20 @@ constant *constant_create(arena *a, ingot_dtype dtype, int rank, const int64_t *
   return c->tensor.data ? c : NULL;
 }
 
+ingot_status constant_fold_outlay(const node *n, outlay *cost) {
+  PASS(node_known_outlay(n, cost));
+  for (int i = 0; i < n->in_count; i++)
+    if (n->in[i]) cost->steps += constant_steps(n->in[i]->constant);
+  return INGOT_OK;
+}
+
 ingot_status constant_fold(arena *a, const node *n, constant **made) {
   constant **operands = ARENA_NEW(a, constant *, n->in_count);
   tensor *results = ARENA_NEW(a, tensor, n->out_count);
   NEED_MEMORY(operands && results);
   int cost = 1;
+  outlay work;
+  PASS(constant_fold_outlay(n, &work));
   for (int i = 0; i < n->in_count; i++) {
     operands[i] = n->in[i] ? n->in[i]->constant : NULL;
     if (operands[i] && !operands[i]->tensor.data) cost += operands[i]->cost;
@@ -31,7 +40,7 @@ ingot_status constant_fold(arena *a, const node *n, constant **made) {
     made[i] = NULL;
     if (!n->out[i]) continue;
     NEED_MEMORY(made[i] = ARENA_NEW(a, constant, 1));
-    *made[i] = (constant){results[i], .recipe = n, operands, results, i, cost};
+    *made[i] = (constant){results[i], .recipe = n, operands, results, i, cost, work.steps};
     if (cost > MAX_RECIPE_COST || tensor_bytes(&results[i]) <= SMALL_CONSTANT_BYTES)
       PASS(constant_keep(a, made[i]));
   }

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/source.h"
+#include "graph/allowance.h"
 #include "graph/attribute.h"
 #include "graph/tensor.h"
 
@@ -21,13 +22,18 @@ struct constant {
   constant **operands;    // ...from these; NULL for an absent input.
   const tensor *results;  // The types of all the recipe's outputs.
   int result_index;
-  int cost;  // How many nodes are evaluated to get it.
+  int cost;      // How many nodes are evaluated to get it...
+  double steps;  // ...and their work, as an outlay counts it.
 };
 
 // A zeroed constant in memory, or NULL.
 constant *constant_create(arena *a, ingot_dtype dtype, int rank, const int64_t *shape);
 // The outputs of a node whose inputs are all constants; made[] has out_count entries.
 ingot_status constant_fold(arena *a, const node *n, constant **made);
+// The work of computing the contents once more.
+static inline double constant_steps(const constant *c) { return c->tensor.data ? 0 : c->steps; }
+// The outlay of a node whose inputs are all constants, with that of computing those.
+ingot_status constant_fold_outlay(const node *n, outlay *cost);
 // Writes the contents to `to`. Thread-safe.
 ingot_status constant_read(const constant *c, void *to);
 // Gives the contents, reading them into `spare` if they are not in memory. Thread-safe.

@@ -78,7 +78,8 @@ ingot_status type_check_size(const tensor_type *type) {
     count = mul_saturating(count, max_i64(length, 1));
   }
   if (count > MAX_ELEMENTS)
-    return fail(INGOT_INVALID_MODEL, "shape %s is too large", type_shape_text(type).text);
+    return fail(INGOT_INVALID_MODEL, "shape %s is too large: the limit is 2^48 elements",
+                type_shape_text(type).text);
   return INGOT_OK;
 }
 

@@ -6,21 +6,23 @@
 static const op op_sink = {.name = "Outputs", .max_inputs = ANY_NUMBER};
 static const char fresh_prefix[] = "ingot/";
 
-static graph *create(arena *a, symbol_table *symbols, int64_t *fresh_names, int output_count) {
+static graph *create(arena *a, symbol_table *symbols, int64_t *fresh_names, allowance *allowed,
+                     int output_count) {
   graph *g = symbols && fresh_names ? ARENA_NEW(a, graph, 1) : NULL;
   if (!g) return NULL;
-  *g = (graph){a, symbols, .fresh_names = fresh_names};
+  *g = (graph){a, symbols, .fresh_names = fresh_names, allowed};
   g->output_names = ARENA_NEW(a, const char *, output_count);
   g->sink = graph_add_node(g, NULL, &op_sink, output_count, 0);
   return g->output_names && g->sink ? g : NULL;
 }
 
-graph *graph_create(arena *a, int output_count) {
-  return create(a, symbol_table_create(a), ARENA_NEW(a, int64_t, 1), output_count);
+graph *graph_create(arena *a, allowance *allowed, int output_count) {
+  return create(a, symbol_table_create(a), ARENA_NEW(a, int64_t, 1), allowed, output_count);
 }
 
 graph *graph_create_body(const graph *outer, int output_count) {
-  graph *g = create(outer->arena, outer->symbols, outer->fresh_names, output_count);
+  graph *g =
+      create(outer->arena, outer->symbols, outer->fresh_names, outer->allowance, output_count);
   if (!g) return NULL;
   g->is_body = true;
   for (int i = 0; i < output_count; i++) g->output_names[i] = "result";

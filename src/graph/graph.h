@@ -1,6 +1,7 @@
 // A model as a list of nodes in the order in which they can run.
 #pragma once
 
+#include "graph/allowance.h"
 #include "graph/constant.h"
 #include "graph/op.h"
 
@@ -61,6 +62,7 @@ struct graph {
   bool is_body;
   int capture_count;     // In a body: how many of its last inputs come from outside.
   int64_t *fresh_names;  // Shared with its bodies.
+  allowance *allowance;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name being declared.
@@ -72,7 +74,7 @@ struct graph {
 #define NODE_ARGS(n) node_name(n), (n)->op->name
 
 // Those that return a pointer return NULL when memory runs out.
-graph *graph_create(arena *a, int output_count);
+graph *graph_create(arena *a, allowance *allowed, int output_count);
 // A graph for a node of `outer` to run.
 graph *graph_create_body(const graph *outer, int output_count);
 // Shares the arena, symbols and constants.

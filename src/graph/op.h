@@ -37,6 +37,8 @@ typedef enum {
   OP_MOVES_ELEMENTS = 1 << 9,
   // A plug-in has added it, and `detail` is its custom_op.
   OP_CUSTOM = 1 << 10,
+  // Its operands' sizes do not bound its work, so it is never computed ahead of a run.
+  OP_HEAVY = 1 << 11,
 } op_trait;
 
 // Nodes are held in their operator's newest form, so only `import` knows about older opsets.
@@ -103,6 +105,10 @@ typedef struct op {
 
   // Optional. Floating-point operations of a convolution or a matrix product.
   double (*flops)(const node *n, const tensor *in, const tensor *out);
+
+  // Optional. About how many elements the reference kernel visits, if that is many times those that
+  // it has. It reads only shapes, and the contents of shape_inputs.
+  double (*steps)(const node *n, const tensor *in, const tensor *out);
 
   const void *detail;  // For the operator's own family.
 } op;

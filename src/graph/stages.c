@@ -4,7 +4,7 @@
 
 bool node_runs_at_binding(const node *n, const uint8_t *marks) {
   const op *o = n->op;
-  if (o->evaluate || n->body_count || o->traits & OP_RANDOM) return false;
+  if (o->evaluate || n->body_count || o->traits & (OP_RANDOM | OP_HEAVY)) return false;
   if (!o->reference && !o->reference_in_scratch) return false;
   if (o->traits & OP_READS_SHAPE_ONLY) return true;
   for (int i = 0; i < n->in_count; i++)

@@ -3,11 +3,7 @@
 
 #include "base/buffer.h"
 #include "graph/graph.h"
-
-typedef struct metadata_entry {
-  const char *key, *value;
-  struct metadata_entry *next;
-} metadata_entry;
+#include "onnx/metadata.h"
 
 typedef struct name_list {
   const char *name;
@@ -24,9 +20,10 @@ typedef struct {
   const char *producer;
   opsets opsets;
   int node_count;
-  metadata_entry *metadata;
-  name_list *overridable;  // Inputs that were left at their default values.
-  int *declared_ranks;     // Of the outputs. Only a hint, for where inference finds none.
+  metadata metadata;
+  const char **overridable;  // Inputs that were left at their default values.
+  size_t overridable_count;
+  int *declared_ranks;  // Of the outputs. Only a hint, for where inference finds none.
 } model;
 
 typedef struct {
@@ -37,6 +34,7 @@ typedef struct {
   source **sources;            // Takes the external weight files.
   const name_list *outputs;    // To compute in place of the model's own, unless it is NULL.
   const name_list *overrides;  // Inputs whose default values are to be dropped.
+  double memory_limit;         // For the model's allowance.
 } onnx_input;
 
 // The graph comes back inferred, with every node in its operator's newest form. Large tensors are

@@ -13,7 +13,8 @@ static bool is_listed(const name_list *list, pb_reader name) {
 
 // Gives each input a definition without a value, unless it keeps its default.
 static ingot_status declare_inputs(scope *s, pb_reader message, model *m) {
-  name_list **tail = &m->overridable;
+  arena *memory = s->reader->arena;
+  NEED_MEMORY(m->overridable = ARENA_NEW(memory, const char *, pb_count(message, GRAPH_INPUT)));
   for (pb_field info; pb_find(&message, GRAPH_INPUT, &info);) {
     pb_reader name = pb_get(info.bytes, INFO_NAME).bytes;
     definition *d = scope_find(s, name);
@@ -22,9 +23,7 @@ static ingot_status declare_inputs(scope *s, pb_reader message, model *m) {
     } else if (is_listed(s->reader->input->overrides, name)) {
       d->initializer = (pb_field){0};
     } else if (s->reader->ir_version >= 4) {  // Before that, every initializer had to be listed.
-      NEED_MEMORY(*tail = ARENA_NEW(s->reader->arena, name_list, 1));
-      NEED_MEMORY((*tail)->name = read_string(s->reader->arena, name));
-      tail = &(*tail)->next;
+      NEED_MEMORY(m->overridable[m->overridable_count++] = read_string(memory, name));
     }
   }
   for (const name_list *o = s->reader->input->overrides; o; o = o->next) {
@@ -111,7 +110,7 @@ ingot_status read_graph(reader *r, pb_reader message, model *m) {
     return fail(INGOT_INVALID_MODEL, "the graph has no outputs; export the model again");
   if (output_count > INT32_MAX / 64)
     return fail(INGOT_UNSUPPORTED, "the graph has over %d outputs", INT32_MAX / 64);
-  NEED_MEMORY(m->graph = graph_create(r->arena, (int)output_count));
+  NEED_MEMORY(m->graph = graph_create(r->arena, r->allowance, (int)output_count));
   scope root = {r, &(closure){m->graph}, .opsets = m->opsets, .definitions = {r->scratch}};
   PASS(scope_list(&root, message, GRAPH_NODE));
   m->node_count = root.node_count;

@@ -1,18 +1,19 @@
 #include "onnx/read_graph.h"
 #include "onnx/scope.h"
 
-static ingot_status read_description(arena *a, pb_reader message, model *m) {
+static ingot_status read_description(reader *r, pb_reader message, model *m) {
+  arena *a = r->arena;
   pb_reader name = pb_get(message, MODEL_PRODUCER).bytes;
   pb_reader version = pb_get(message, MODEL_PRODUCER_VERSION).bytes;
   m->producer =
       arena_printf(a, "%.*s%s%.*s", PB_TEXT(name), pb_size(version) ? " " : "", PB_TEXT(version));
   NEED_MEMORY(m->producer);
-  metadata_entry **tail = &m->metadata;
-  for (pb_field entry; pb_find(&message, MODEL_METADATA, &entry); tail = &(*tail)->next) {
-    NEED_MEMORY(*tail = ARENA_NEW(a, metadata_entry, 1));
-    (*tail)->key = read_string(a, pb_get(entry.bytes, ENTRY_KEY).bytes);
-    (*tail)->value = read_string(a, pb_get(entry.bytes, ENTRY_VALUE).bytes);
-    NEED_MEMORY((*tail)->key && (*tail)->value);
+  m->metadata = (metadata){.texts = {a}};
+  for (pb_field entry; pb_find(&message, MODEL_METADATA, &entry);) {
+    const char *key = read_string(r->scratch, pb_get(entry.bytes, ENTRY_KEY).bytes);
+    const char *text = read_string(r->scratch, pb_get(entry.bytes, ENTRY_VALUE).bytes);
+    NEED_MEMORY(key && text);
+    if (!metadata_get(&m->metadata, key)) PASS(metadata_set(&m->metadata, key, text));
   }
   return INGOT_OK;
 }
@@ -35,7 +36,7 @@ static ingot_status read_model(reader *r, pb_reader message, model *m) {
   r->ir_version = (int)ir_version.integer;
   PASS(read_opsets(message, MODEL_OPSET, &m->opsets));
   PASS(list_functions(r, message));
-  PASS(read_description(r->arena, message, m));
+  PASS(read_description(r, message, m));
   PASS(read_graph(r, graph_field.bytes, m));
   // The functions' nodes are now the model's own, and are written as such.
   raise_opsets(&m->opsets, r->called);
@@ -45,7 +46,8 @@ static ingot_status read_model(reader *r, pb_reader message, model *m) {
 ingot_status onnx_read(const onnx_input *input, arena *a, model *m) {
   arena scratch = {0};
   reader r = {input, a, &scratch, {&scratch}, {&scratch}};
-  r.nodes_left = min_i64(1000000 + (int64_t)input->size / 16, INT32_MAX / 64);
+  NEED_MEMORY(r.allowance = ARENA_NEW(a, allowance, 1));
+  *r.allowance = (allowance){(double)input->file->size, input->memory_limit};
   pb_damage damage = PB_SOUND;
   const uint8_t *start = input->file_bytes + input->offset;
   ingot_status status = read_model(&r, (pb_reader){start, start + input->size, &damage}, m);

@@ -109,6 +109,7 @@ static ingot_status import_node(scope *s, const pending_node *p, node *n) {
 
 static ingot_status add_node(scope *s, const pending_node *p) {
   node *n = NULL;
+  PASS(reader_check_room(s->reader, 0));
   if (!p->op && !p->function && !is_constant_node(p))
     return fail(INGOT_UNSUPPORTED, "node '%s': Ingot lacks the operator %s", p->name, p->type);
   ingot_status status = p->function                    ? read_call(s, p)

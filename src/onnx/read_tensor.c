@@ -54,6 +54,7 @@ static ingot_status open_weight_file(reader *r, const char *location, const sour
   TRY(source_open(r->input->sources, path, false),
       "its external weights must be copied along with the model, to '%s'", path);
   *file = *r->input->sources;
+  r->allowance->stored_bytes += (double)(*file)->size;
   return map_put(&r->weight_files, location, strlen(location), *r->input->sources);
 }
 
@@ -160,6 +161,7 @@ static ingot_status read_bit_packed(reader *r, pb_reader message, tensor *t) {
     return decode_elements(r, typed_elements(message, t->dtype), t);
   constant packed = {tensor_dense(INGOT_UINT8, 1, (int64_t[]){(int64_t)bytes_in_file(t)}, NULL)};
   PASS(locate(r, message, &packed));
+  PASS(reader_check_room(r, tensor_bytes(t)));
   NEED_MEMORY(t->data = arena_alloc(r->arena, tensor_bytes(t), 1));
   block spare = {0};
   tensor contents;
@@ -207,6 +209,7 @@ ingot_status read_sparse_tensor(reader *r, pb_reader message, constant **c) {
   if (where->dtype != INGOT_INT64 ||
       tensor_count(where) != count * (where->rank == 1 ? 1 : dense.rank))
     return fail(INGOT_INVALID_MODEL, "its indices do not fit its values; export the model again");
+  PASS(reader_check_room(r, tensor_bytes(&dense)));
   NEED_MEMORY(*c = constant_create(r->arena, dense.dtype, dense.rank, dense.shape));
   int64_t size = (int64_t)ingot_dtype_size(dense.dtype);
   for (int64_t i = 0; i < count; i++) {

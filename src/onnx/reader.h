@@ -9,6 +9,9 @@
 
 // Of graphs within graphs, and functions within functions. It bounds every recursion.
 enum { MAX_NESTING = 64 };
+// A file may have so many nodes once its functions are expanded, and one more for each so many
+// bytes.
+enum { NODES_OF_ANY_MODEL = 250000, BYTES_PER_NODE = 16 };
 
 typedef struct {
   const onnx_input *input;
@@ -16,9 +19,18 @@ typedef struct {
   arena *scratch;  // ...and what does not.
   map weight_files, functions;
   int ir_version, depth;
-  int64_t nodes_left;  // Functions that call one another can make a small file endless.
-  opsets called;       // The newest that the functions which were expanded import.
+  opsets called;  // The newest that the functions which were expanded import.
+  // Functions that call one another can make a small file endless.
+  int64_t node_count;
+  double steps;
+  allowance *allowance;
 } reader;
+
+// Whether the allowance covers what has been read so far, and so many bytes more.
+static inline ingot_status reader_check_room(const reader *r, size_t bytes) {
+  outlay spent = {(double)(r->arena->bytes + r->scratch->bytes + bytes), r->steps};
+  return allowance_check(r->allowance, spent, 0);
+}
 
 static inline void raise_opsets(opsets *versions, opsets to) {
   if (to.onnx > versions->onnx) versions->onnx = to.onnx;

@@ -35,15 +35,24 @@ ingot_status scope_define(scope *s, pb_reader name, definition d) {
 }
 
 // Within a function, names begin with that of the calling node.
-static const char *qualified_name(const scope *s, pb_reader name) {
+static ingot_status qualify_name(const scope *s, pb_reader name, const char **text) {
+  enum { LONGEST_NAME_IN_FUNCTION = 4096 };
   arena *a = s->reader->arena;
-  return s->call ? arena_printf(a, "%.200s/%.*s", s->call->node->name, PB_TEXT(name))
-                 : read_string(a, name);
+  const char *caller = s->call ? s->call->node->name : NULL;
+  if (caller && strlen(caller) + 1 + pb_size(name) > LONGEST_NAME_IN_FUNCTION)
+    return fail(INGOT_UNSUPPORTED,
+                "the name '%.*s' is over %d bytes with those of the nodes that call its function; "
+                "shorten them, or inline the functions",
+                PB_TEXT(name), LONGEST_NAME_IN_FUNCTION);
+  NEED_MEMORY(*text = caller ? arena_printf(a, "%s/%.*s", caller, (int)pb_size(name),
+                                            (const char *)name.at)
+                             : read_string(a, name));
+  return reader_check_room(s->reader, 0);
 }
 
 ingot_status scope_add_value(scope *s, pb_reader name, constant *c, value **v) {
-  const char *text = qualified_name(s, name);
-  NEED_MEMORY(text);
+  const char *text;
+  PASS(qualify_name(s, name, &text));
   graph *g = s->closure->graph;
   NEED_MEMORY(*v = c ? graph_add_constant(g, text, c) : graph_add_value(g, text));
   return INGOT_OK;
@@ -75,16 +84,28 @@ ingot_status identify_node(reader *r, pb_reader message, pending_node *p) {
 
 static ingot_status list_node(scope *s, pb_reader message, pending_node *p) {
   PASS(identify_node(s->reader, message, p));
-  if (s->call) NEED_MEMORY(p->name = qualified_name(s, pb_text(p->name)));
+  if (s->call) PASS(qualify_name(s, pb_text(p->name), &p->name));
   for (pb_field output; pb_find(&message, NODE_OUTPUT, &output);)
     if (pb_size(output.bytes)) PASS(scope_define(s, output.bytes, (definition){.producer = p}));
   return INGOT_OK;
 }
 
+static ingot_status count_reading(reader *r, pb_reader message, size_t node_count) {
+  int64_t most =
+      min_i64(NODES_OF_ANY_MODEL + (int64_t)r->input->size / BYTES_PER_NODE, INT32_MAX / 64);
+  enum { STEPS_PER_BYTE = 8 };  // A message is walked several times.
+  r->steps += STEPS_PER_BYTE * (double)pb_size(message);
+  r->node_count += max_i64((int64_t)node_count, 1);
+  if (r->node_count <= most) return reader_check_room(r, 0);
+  return fail(INGOT_UNSUPPORTED,
+              "the model has too many nodes once its functions are expanded: the limit is %" PRId64
+              " (%d, and one for each %d bytes of its file); write repetition as a Loop",
+              most, NODES_OF_ANY_MODEL, BYTES_PER_NODE);
+}
+
 ingot_status scope_list(scope *s, pb_reader message, uint32_t node_field) {
   size_t count = pb_count(message, node_field);
-  if ((s->reader->nodes_left -= (int64_t)count + 1) < 0)
-    return fail(INGOT_UNSUPPORTED, "the model has too many nodes once its functions are expanded");
+  PASS(count_reading(s->reader, message, count));
   NEED_MEMORY(s->nodes = ARENA_NEW(s->reader->scratch, pending_node, count));
   for (pb_field field; pb_next(&message, &field);) {
     if (field.number == node_field) PASS(list_node(s, field.bytes, &s->nodes[s->node_count++]));

@@ -236,8 +236,9 @@ ingot_status onnx_write(const model *m, const weight_store *store, buffer *out) 
   buffer_append(out, buffer_text(&w.other_opsets), w.other_opsets.size);
   out->failed |= w.other_opsets.failed;
   buffer_free(&w.other_opsets);
-  for (const metadata_entry *e = m->metadata; e; e = e->next)
-    put_entry(out, MODEL_METADATA, e->key, e->value);
+  for (size_t i = 0; i < m->metadata.count; i++)
+    put_entry(out, MODEL_METADATA, m->metadata.keys[i],
+              metadata_get(&m->metadata, m->metadata.keys[i]));
   PASS(status);
   NEED_MEMORY(!out->failed);
   return INGOT_OK;

@@ -209,7 +209,8 @@ ingot_status check_shape(const fact *f, dim_list wanted, const char *what) {
 ingot_status count_attribute(const node *n, const char *name, int64_t otherwise, int64_t *count) {
   REQUIRE(otherwise || attr_find(n, name), "attribute '%s' is missing", name);
   *count = attr_int(n, name, otherwise);
-  REQUIRE(*count >= 1 && *count <= MAX_WINDOW_STEP, "'%s' cannot be %" PRId64, name, *count);
+  REQUIRE(*count >= 1 && *count <= MAX_WINDOW_STEP,
+          "'%s' cannot be %" PRId64 ": it is from 1 to 2^24", name, *count);
   return INGOT_OK;
 }
 

@@ -47,6 +47,7 @@ const op op_overlap_add = {
     .max_inputs = 2,
     .types = DTYPE_BIT(INGOT_FLOAT32),
     .same_type_inputs = ALL_INPUTS,
+    .traits = OP_HEAVY,
     .infer = overlap_infer,
     .reference = overlap_reference,
 };

@@ -3,10 +3,23 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// Beyond this a node such as Expand is left for run time, so a small file cannot fill the memory.
+// Beyond this a node such as Expand is left for run time, so that the engine's file stays small.
 static const size_t max_growth = (size_t)64 << 20;
 
-static bool is_repeatable(const node *n) { return !(n->op->traits & OP_RANDOM) && !n->body_count; }
+static bool may_be_folded(const node *n) {
+  return !(n->op->traits & (OP_RANDOM | OP_HEAVY)) && !n->body_count;
+}
+
+// If the allowance does not cover the node, it stays, and its program is judged with it.
+static bool pays_for(const node *n, patch *p) {
+  allowance *a = n->graph->allowance;
+  outlay cost = {0};
+  patch_fail(p, constant_fold_outlay(n, &cost));
+  outlay_add(&cost, (outlay){(double)n->graph->arena->bytes, a->folded_steps});
+  if (p->status || !allowance_covers(a, cost, 0)) return false;
+  a->folded_steps = cost.steps;
+  return true;
+}
 
 // Weights grow by so much when they become floats, or a byte's codes get a byte each.
 static size_t natural_growth(const op *o) {
@@ -24,7 +37,7 @@ static bool forgives_failure(const node *n, patch *p) {
 }
 
 static bool fold_constants(node *n, patch *p) {
-  if (!is_repeatable(n) || n->op->evaluate) return false;
+  if (!may_be_folded(n) || n->op->evaluate) return false;
   size_t read = 0, written = 0;
   for (int i = 0; i < n->in_count; i++) {
     if (!is_absent_or_constant(n->in[i])) return false;
@@ -35,8 +48,11 @@ static bool fold_constants(node *n, patch *p) {
     if (!type_is_known(type_of(n->out[i]))) return false;
     tensor result = type_tensor(type_of(n->out[i]), NULL);
     written += tensor_bytes(&result);
+    // Strings repeat as pointers here, but in full in a saved engine.
+    if (result.dtype == INGOT_STRING && written > SMALL_CONSTANT_BYTES) return false;
   }
   if (written > natural_growth(n->op) * read + max_growth) return false;
+  if (!pays_for(n, p)) return p->status != INGOT_OK;
   constant **made = ARENA_NEW(n->graph->arena, constant *, n->out_count);
   patch_fail(p, made ? constant_fold(n->graph->arena, n, made) : fail_out_of_memory());
   for (int i = 0; made && i < n->out_count && !p->status; i++)
@@ -78,13 +94,14 @@ static ingot_status evaluate_now(node *n, patch *p, tensor *tensors, block *bloc
 
 // Exporters write a range as NonZero of ones, for one.
 static bool fold_data_dependent(node *n, patch *p) {
-  if (!is_repeatable(n) || !n->op->evaluate) return false;
+  if (!may_be_folded(n) || !n->op->evaluate) return false;
   for (int i = 0; i < n->in_count; i++)
     if (n->in[i] &&
         (!n->in[i]->constant || tensor_bytes(&n->in[i]->constant->tensor) > max_growth / 64))
       return false;
   for (int i = 0; i < n->out_count; i++)
     if (n->out[i] && dtype_is_pointer(type_of(n->out[i])->dtype)) return false;
+  if (!pays_for(n, p)) return p->status != INGOT_OK;
   arena memory = {0};
   int count = n->in_count + n->out_count + 1;
   tensor *tensors = ARENA_NEW(&memory, tensor, count);

@@ -111,7 +111,7 @@ ingot_status probe_create(probe *p, const ingot_engine *base, const probe_reques
   NEED_MEMORY(e);
   e->references = 1;
   e->model = base->model;
-  e->model.overridable = NULL;
+  e->model.overridable_count = 0;
   e->model.graph =
       copy_as_requested(&e->memory, request->graph ? request->graph : base->model.graph, request);
   NEED_MEMORY(e->model.graph);

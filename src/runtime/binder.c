@@ -30,15 +30,18 @@ static void gather_operands(const binder *b, const node *n, const operands *room
 }
 
 static ingot_status compute_on_host(binder *b, const node *n, const operands *room) {
+  tensor *out = room->tensors + n->in_count;
+  gather_operands(b, n, room);
+  outlay_add(&b->segment->computed, node_outlay(n, room->tensors, out));
+  PASS(allowance_check(n->graph->allowance, b->segment->computed, b->plan->input_bytes));
   for (int i = 0; i < n->out_count; i++) {
     if (!n->out[i]) continue;
     placement *at = placement_of(b, n->out[i]);
     NEED_MEMORY(at->tensor.data = arena_alloc(b->memory, tensor_bytes(&at->tensor), 1));
     at->contents = at->tensor.data;
     at->placed = true;
+    out[i] = at->tensor;
   }
-  gather_operands(b, n, room);
-  tensor *out = room->tensors + n->in_count;
   return has_elements(out, n->out_count) ? op_compute(n, room->tensors, out) : INGOT_OK;
 }
 
@@ -183,8 +186,9 @@ static ingot_status bind_layer(binder *b, const program_layer *l, const operands
 static ingot_status copy_outputs(binder *b) {
   const node *sink = b->plan->program->graph->sink;
   b->layer_index = -1;
-  for (int i = 0; i < sink->in_count; i++) {
-    if (program_segment_of(b->plan->program, sink->in[i]) != b->index) continue;
+  const segment *s = &b->plan->program->segments[b->index];
+  for (int at = 0; at < s->output_count; at++) {
+    int i = s->outputs[at];
     const placement *result = placement_of(b, sink->in[i]);
     placement output = *result;
     PASS(place_in_output(b, i, &output));
@@ -218,7 +222,8 @@ ingot_status bind_segment(plan *p, int index) {
   binder b = {p, index, s, &s->memory, .next_step = &s->steps};
   for (int side = 0; side < 2; side++) b.next_storage[side] = &b.first_storage[side];
   arena scratch = {0};
-  b.crossed.arena = &scratch;
+  b.crossed.arena = b.join_starts.arena = &scratch;
+  if (index) s->computed = s[-1].computed;
   ingot_status status = bind_layers(&b, &scratch);
   arena_free(&scratch);
   PASS(status);

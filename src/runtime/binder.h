@@ -12,6 +12,7 @@ typedef struct {
   step_link **next_step;
   storage *first_storage[2], **next_storage[2];  // On the host, and on the accelerator.
   map crossed;         // From a value to its placement on the side where it was not made.
+  map join_starts;     // From a Concat's result to where each of its inputs begins.
   bool *output_taken;  // Whether a value already lies in that graph output's buffer.
 } binder;
 

@@ -153,7 +153,7 @@ ingot_status ingot_context_set_output_buffer(ingot_context *context, const char 
   if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
   const ingot_engine *e = context->engine;
   int index;
-  PASS(tensor_info_find(e->outputs, (int)ingot_engine_output_count(e), "output", name, &index));
+  PASS(tensor_index_find(&e->output_index, name, &index));
   PASS(check_suits(context, b, &e->outputs[index]));
   PASS(check_alignment(&e->outputs[index], b->memory.data));
   PASS(context_set_side(context, output_slot(&e->program, index), b->accelerator != NULL));

@@ -64,7 +64,7 @@ ingot_status ingot_context_set_output(ingot_context *context, const char *name, 
   if (!context) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
   int index;
   const ingot_tensor *outputs = context->engine->outputs;
-  PASS(tensor_info_find(outputs, graph_of(context)->sink->in_count, "output", name, &index));
+  PASS(tensor_index_find(&context->engine->output_index, name, &index));
   if (data && dtype_is_container(outputs[index].dtype))
     return fail(INGOT_INVALID_ARGUMENT,
                 "output '%s' is a sequence or an optional, so it cannot go in a buffer",

@@ -13,14 +13,17 @@ ingot_status check_alignment(const ingot_tensor *info, const void *data) {
 
 ingot_status context_find_input(const ingot_context *c, const char *name, int *index) {
   if (!c) return fail(INGOT_INVALID_ARGUMENT, "`context` is NULL");
-  for (const name_list *o = c->engine->model.overridable; o && name; o = o->next)
-    if (!strcmp(o->name, name))
-      return fail(INGOT_INVALID_ARGUMENT,
-                  "input '%s' was compiled with its default value; to give another, load the model "
-                  "with --override %s",
-                  name, name);
-  return tensor_info_find(c->engine->inputs, c->engine->model.graph->input_count, "input", name,
-                          index);
+  const model *m = &c->engine->model;
+  ingot_status status = tensor_index_find(&c->engine->input_index, name, index);
+  for (size_t i = 0; status && name && i < m->overridable_count; i++) {
+    if (strcmp(m->overridable[i], name) != 0) continue;
+    ingot_status_free(status);
+    return fail(INGOT_INVALID_ARGUMENT,
+                "input '%s' was compiled with its default value; to give another, load the model "
+                "with --override %s",
+                name, name);
+  }
+  return status;
 }
 
 // After a refusal, a run must not quietly read the buffer that was set before.

@@ -67,9 +67,13 @@ static ingot_status read_mapped(ingot_engine *e, onnx_input *input) {
 }
 
 static ingot_status read_model(ingot_engine *e, const ingot_options *options, bool is_own) {
-  onnx_input input = {e->sources,          .size = e->sources->size,
-                      .is_engine = is_own, .sources = &e->sources,
-                      options->outputs,    options->overrides};
+  onnx_input input = {e->sources,
+                      .size = e->sources->size,
+                      .is_engine = is_own,
+                      .sources = &e->sources,
+                      options->outputs,
+                      options->overrides,
+                      (double)options->memory_limit};
   PASS(source_map(input.file, options->copies_file, &input.file_bytes));
   ingot_status status = read_mapped(e, &input);
   source_unmap(input.file, input.file_bytes);
@@ -98,11 +102,13 @@ static ingot_status create_program(ingot_engine *e) {
   if (!e->optimized) return program_create(&e->program, e->model.graph, &e->family);
   graph *lowered = graph_clone(e->model.graph);
   NEED_MEMORY(lowered);
+  lowered->allowance->folded_steps = 0;
   PASS(lower(e->family.budget.device, lowered, &e->rewrites));
   return program_create(&e->program, lowered, &e->family);
 }
 
 static ingot_status compile(ingot_engine *e, const ingot_options *options) {
+  e->model.graph->allowance->folded_steps = 0;
   if (e->optimized) PASS(pass_simplify(e->model.graph, &e->rewrites));
   PASS(engine_apply_precision(e, options));
   return create_program(e);
@@ -117,7 +123,8 @@ static ingot_status describe_ends(ingot_engine *e) {
     e->inputs[i] = tensor_info_of(g->inputs[i]->name, &g->inputs[i]->fact.type);
   for (int i = 0; i < g->sink->in_count; i++)
     e->outputs[i] = tensor_info_of(g->output_names[i], &g->sink->in[i]->fact.type);
-  return INGOT_OK;
+  PASS(tensor_index_create(&e->input_index, &e->memory, "input", e->inputs, g->input_count));
+  return tensor_index_create(&e->output_index, &e->memory, "output", e->outputs, g->sink->in_count);
 }
 
 // So that a declared shape which the model cannot take is refused at once, not at the first run.
@@ -226,10 +233,12 @@ static ingot_status load(const char *path, const void *data, size_t size,
 
 static ingot_status borrow_model(ingot_engine *e, const model *m) {
   e->model = *m;
-  e->model.metadata = NULL;
+  e->model.metadata = (metadata){.texts = {&e->memory}};
   e->records = "";
-  for (const metadata_entry *entry = m->metadata; entry; entry = entry->next)
-    PASS(ingot_engine_set_metadata(e, entry->key, entry->value));
+  for (size_t i = 0; i < m->metadata.count; i++) {
+    const char *key = m->metadata.keys[i];
+    PASS(metadata_set(&e->model.metadata, key, metadata_get(&m->metadata, key)));
+  }
   return INGOT_OK;
 }
 
@@ -240,7 +249,8 @@ static ingot_status copy_model(ingot_engine *e, const model *m) {
   buffer_free(&proto);
   PASS(status);
   // The model has already been cut to the options' outputs, and has their overrides.
-  PASS(read_model(e, &(ingot_options){0}, true));
+  PASS(read_model(e, &(ingot_options){.memory_limit = (int64_t)m->graph->allowance->memory_limit},
+                  true));
   e->model.node_count = m->node_count;
   return INGOT_OK;
 }
@@ -339,7 +349,5 @@ const ingot_tensor *ingot_engine_output(const ingot_engine *engine, size_t index
 }
 
 const char *ingot_engine_overridable_input(const ingot_engine *engine, size_t index) {
-  const name_list *o = engine->model.overridable;
-  for (; o && index; index--) o = o->next;
-  return o ? o->name : NULL;
+  return index < engine->model.overridable_count ? engine->model.overridable[index] : NULL;
 }

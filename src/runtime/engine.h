@@ -17,6 +17,7 @@ struct ingot_engine {
   const char *records;
   tuning_state tuning;
   ingot_tensor *inputs, *outputs, *prepared_inputs;
+  tensor_index input_index, output_index;
 };
 
 // An engine that rewrites and runs the model's own graph, which must outlive it.

@@ -23,31 +23,31 @@ ingot_status check_input_shape(const value *input, const tensor *shape) {
                          : "give it that shape, or export the model with other or variable axes");
 }
 
-// The length that the first given input with this symbol has for it.
-static int64_t first_length(const graph *g, const tensor *inputs, dim symbol, int *input) {
-  for (*input = 0;; ++*input) {
-    const tensor_type *type = &g->inputs[*input]->fact.type;
-    for (int axis = 0; axis < type->rank && axis < inputs[*input].rank; axis++)
-      if (dim_same(type->dims[axis], symbol)) return inputs[*input].shape[axis];
-  }
-}
-
-ingot_status check_named_axes(const graph *g, const tensor *inputs) {
+// `firsts` leads from an axis's name to the first length that was given for it.
+static ingot_status compare_named_axes(const graph *g, const tensor *inputs, map *firsts) {
   for (int i = 0; i < g->input_count; i++) {
     const tensor_type *type = &g->inputs[i]->fact.type;
     for (int axis = 0; axis < type->rank && axis < inputs[i].rank; axis++) {
       const char *name = dim_name(type->dims[axis]);
-      int first = i;
-      int64_t length = inputs[i].shape[axis];
-      int64_t agreed = name ? first_length(g, inputs, type->dims[axis], &first) : length;
-      if (agreed != length)
-        return fail(INGOT_INVALID_ARGUMENT,
-                    "axis '%s' is %" PRId64 " in input '%s', but %" PRId64
-                    " in input '%s'; make them equal, or export the model with a name for each",
-                    name, agreed, g->inputs[first]->name, length, g->inputs[i]->name);
+      if (!name) continue;
+      const int64_t *length = &inputs[i].shape[axis], *agreed = map_get(firsts, name, strlen(name));
+      if (!agreed) PASS(map_put(firsts, name, strlen(name), (void *)length));
+      if (!agreed || *agreed == *length) continue;
+      size_t first = (size_t)((const char *)agreed - (const char *)inputs) / sizeof *inputs;
+      return fail(INGOT_INVALID_ARGUMENT,
+                  "axis '%s' is %" PRId64 " in input '%s', but %" PRId64
+                  " in input '%s'; make them equal, or export the model with a name for each",
+                  name, *agreed, g->inputs[first]->name, *length, g->inputs[i]->name);
     }
   }
   return INGOT_OK;
+}
+
+ingot_status check_named_axes(const graph *g, const tensor *inputs) {
+  arena scratch = {0};
+  ingot_status status = compare_named_axes(g, inputs, &(map){&scratch});
+  arena_free(&scratch);
+  return status;
 }
 
 static bool has_fixed_batch(const value *input) {

@@ -51,6 +51,16 @@ placement joined_part(const binder *b, const node *join, int input, int64_t star
   return part;
 }
 
+static ingot_status find_join_starts(binder *b, const node *join, const int64_t **found) {
+  const int *id = &join->out[0]->id;
+  if ((*found = map_get(&b->join_starts, id, sizeof *id))) return INGOT_OK;
+  int64_t *starts = ARENA_NEW(b->join_starts.arena, int64_t, join->in_count);
+  NEED_MEMORY(*found = starts);
+  for (int i = 1, axis = join_axis(b, join); i < join->in_count; i++)
+    starts[i] = starts[i - 1] + placement_of(b, join->in[i - 1])->tensor.shape[axis];
+  return map_put(&b->join_starts, id, sizeof *id, starts);
+}
+
 layout join_layout(const node *join, const layout *preferred) {
   // A Reshape or the caller would need the result copied out of any other order.
   const node *reader = value_sole_reader(join->out[0]);
@@ -92,10 +102,9 @@ static ingot_status find_home(binder *b, const value *v, const use *u, const lay
   if (role == ROLE_JOIN) {
     layout whole = join_layout(reader, l);
     PASS(place_at_depth(b, reader->out[0], &whole, depth + 1));
-    int64_t start = 0;
-    for (int i = 0, axis = join_axis(b, reader); i < input; i++)
-      start += placement_of(b, reader->in[i])->tensor.shape[axis];
-    *home = joined_part(b, reader, input, start);
+    const int64_t *starts;
+    PASS(find_join_starts(b, reader, &starts));
+    *home = joined_part(b, reader, input, starts[input]);
     home->placed = layout_fits(l, &home->tensor);
   } else if (role == ROLE_VIEW && input == 0 && reader->op->traits & OP_RESHAPES &&
              value_sole_reader(reader->out[0]) && layout_fits(l, &dense)) {

@@ -16,6 +16,7 @@ static ingot_status place_inputs(plan *p, const tensor *inputs) {
   NEED_MEMORY(p->values && p->segments && buffers);
   for (int i = 0; i < g->input_count; i++) {
     buffers[i].slot = i;
+    p->input_bytes += (double)tensor_bytes(&inputs[i]);
     p->values[g->inputs[i]->id] =
         (placement){tensor_dense(inputs[i].dtype, inputs[i].rank, inputs[i].shape, NULL),
                     &buffers[i], .placed = true, plan_end_on_device(p, i)};

@@ -66,8 +66,9 @@ typedef struct {
   replay_state replay;
   bool may_fault;
   double flops;
-  void *captured;  // The contents of the segment's captures that it was bound for, end to end...
-  void *current;   // ...and room for those of this run.
+  outlay computed;  // While binding this segment and those before it.
+  void *captured;   // The contents of the segment's captures that it was bound for, end to end...
+  void *current;    // ...and room for those of this run.
   size_t captured_bytes;
 } bound_segment;
 
@@ -77,6 +78,7 @@ typedef struct {
   placement *values;  // By the value's id.
   bound_segment *segments;
   const bool *ends_on_device;  // By the slot of an input or an output; NULL if none is.
+  double input_bytes;
 } plan;
 
 static inline size_t workspace_offset(const bound_segment *s) {

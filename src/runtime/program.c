@@ -126,6 +126,37 @@ static ingot_status list_tactics(program *p, program_layer *l, tensor *shapes) {
   return INGOT_OK;
 }
 
+// A constant is packed for each layer that reads it, and otherwise held once.
+static void count_constants(const node *n, const kernel *k, bool *counted, outlay *spent) {
+  for (int i = 0; i < n->in_count; i++) {
+    const value *v = n->in[i];
+    if (!v || !v->constant) continue;
+    bool is_packed = k && k->packed_inputs & INPUT_BIT(i);
+    if (is_packed || !counted[v->id]) spent->steps += constant_steps(v->constant);
+    if (is_packed || counted[v->id]) continue;
+    counted[v->id] = true;
+    spent->bytes += (double)tensor_bytes(&v->constant->tensor);
+  }
+}
+
+static ingot_status count_layer(const program *p, const program_layer *l, bool *counted) {
+  const kernel *k = l->layer.kernel;
+  outlay own = {k->pack ? (double)k->packed_bytes(&l->layer) : 0};
+  if (l->role == ROLE_HOST) PASS(node_known_outlay(l->layer.node, &own));
+  count_constants(l->layer.node, k, counted, &own);
+  outlay_add(&p->family->spent, own);
+  return allowance_check(p->graph->allowance, p->family->spent, 0);
+}
+
+// Refuses a model that expands too far, before any of that is computed.
+static ingot_status check_outlay(const program *p, bool *counted) {
+  for (const program_layer *l = p->layers; l < p->layers + p->layer_count; l++)
+    TRY(count_layer(p, l, counted), NODE_FORMAT, NODE_ARGS(l->layer.node));
+  count_constants(p->graph->sink, NULL, counted, &p->family->spent);
+  memset(counted, 0, (size_t)p->graph->value_count * sizeof *counted);
+  return allowance_check(p->graph->allowance, p->family->spent, 0);
+}
+
 // Brings into memory the constants that the host reads as they are, and marks the accelerator's.
 static ingot_status keep_constants(program *p, const node *n, const program_layer *l, bool *kept) {
   for (int i = 0; i < n->in_count; i++) {
@@ -142,6 +173,24 @@ static ingot_status keep_constants(program *p, const node *n, const program_laye
   return INGOT_OK;
 }
 
+static ingot_status list_outputs(program *p) {
+  const node *sink = p->graph->sink;
+  int *places = ARENA_NEW(p->graph->arena, int, sink->in_count);
+  NEED_MEMORY(places);
+  for (int i = 0; i < sink->in_count; i++)
+    p->segments[program_segment_of(p, sink->in[i])].output_count++;
+  for (segment *s = p->segments; s < p->segments + p->segment_count; s++) {
+    s->outputs = places;
+    places += s->output_count;
+    s->output_count = 0;
+  }
+  for (int i = 0; i < sink->in_count; i++) {
+    segment *s = &p->segments[program_segment_of(p, sink->in[i])];
+    s->outputs[s->output_count++] = i;
+  }
+  return INGOT_OK;
+}
+
 static ingot_status add_layers(program *p, tensor *shapes, bool *kept, uint8_t *marks) {
   FOR_EACH_NODE (n, p->graph) {
     program_layer *l = &p->layers[p->layer_count];
@@ -154,14 +203,16 @@ static ingot_status add_layers(program *p, tensor *shapes, bool *kept, uint8_t *
     p->layer_count++;
   }
   if (p->segments[p->segment_count].arrivals) begin_segment(p);
+  PASS(list_outputs(p));
   p->first_number = p->family->layer_count + 1;
   p->family->layer_count += p->layer_count;
   PASS(program_assign_devices(p, marks));
   if (stored_floats(p->device) != INGOT_FLOAT32) PASS(program_store_halves(p));
-  for (program_layer *l = p->layers; l < p->layers + p->layer_count; l++) {
+  for (program_layer *l = p->layers; l < p->layers + p->layer_count; l++)
     if (l->layer.kernel->tactics) PASS(list_tactics(p, l, shapes));
+  PASS(check_outlay(p, kept));
+  for (program_layer *l = p->layers; l < p->layers + p->layer_count; l++)
     PASS(keep_constants(p, l->layer.node, l, kept));
-  }
   return keep_constants(p, p->graph->sink, NULL, kept);
 }
 

@@ -37,6 +37,7 @@ typedef struct {
   int first_layer, end_layer;
   capture *captures;  // Values of earlier segments, or inputs, whose contents settle those shapes.
   capture *arrivals;  // The outputs of the dynamic layers of the segment before.
+  int *outputs, output_count;  // Those of the graph whose shapes it is the first to know.
 } segment;
 
 typedef struct {
@@ -54,6 +55,7 @@ typedef struct {
   layer copy;  // Between strides, on the program's device.
   int layer_count;
   bool optimized, forbids_fallback;
+  outlay spent;  // On weights, and on all else that is known to be computed before a run.
 } program_family;
 
 struct program {

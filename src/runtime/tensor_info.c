@@ -67,6 +67,22 @@ ingot_status tensor_info_find(const ingot_tensor *list, int count, const char *k
   return status;
 }
 
+ingot_status tensor_index_create(tensor_index *t, arena *memory, const char *kind,
+                                 const ingot_tensor *list, int count) {
+  *t = (tensor_index){list, count, kind, {memory}};
+  // Backwards, so that a repeated name finds its first place.
+  for (int i = count; i--;)
+    PASS(map_put(&t->by_name, list[i].name, strlen(list[i].name), (void *)&list[i]));
+  return INGOT_OK;
+}
+
+ingot_status tensor_index_find(const tensor_index *t, const char *name, int *index) {
+  const ingot_tensor *found = name ? map_get(&t->by_name, name, strlen(name)) : NULL;
+  if (!found) return tensor_info_find(t->list, t->count, t->kind, name, index);
+  *index = (int)(found - t->list);
+  return INGOT_OK;
+}
+
 const char *ingot_tensor_name(const ingot_tensor *t) { return t->name; }
 ingot_dtype ingot_tensor_dtype(const ingot_tensor *t) { return dtype_element(t->dtype); }
 int ingot_tensor_rank(const ingot_tensor *t) { return t->rank; }

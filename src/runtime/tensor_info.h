@@ -1,6 +1,7 @@
 // The public description of an input or an output.
 #pragma once
 
+#include "base/map.h"
 #include "graph/fact.h"
 
 struct ingot_tensor {
@@ -24,3 +25,16 @@ bool tensor_info_is_fixed(const ingot_tensor *info);
 // The index of the one with this name, or with a NULL name the only one. `kind` is for the message.
 ingot_status tensor_info_find(const ingot_tensor *list, int count, const char *kind,
                               const char *name, int *index);
+
+// For a list that is searched in every run.
+typedef struct {
+  const ingot_tensor *list;
+  int count;
+  const char *kind;
+  map by_name;
+} tensor_index;
+
+ingot_status tensor_index_create(tensor_index *t, arena *memory, const char *kind,
+                                 const ingot_tensor *list, int count);
+// As tensor_info_find().
+ingot_status tensor_index_find(const tensor_index *t, const char *name, int *index);

@@ -119,9 +119,8 @@ static ingot_status reserve_output(workspace *w, const plan *p, int index) {
 static ingot_status prepare_segment(workspace *w, plan *p, int index) {
   PASS(plan_bind(p, index, w->bases, w->results));
   bound_segment *s = &p->segments[index];
-  const node *sink = w->program->graph->sink;
-  for (int i = 0; i < sink->in_count; i++)
-    if (program_segment_of(w->program, sink->in[i]) == index) PASS(reserve_output(w, p, i));
+  const segment *parts = &w->program->segments[index];
+  for (int i = 0; i < parts->output_count; i++) PASS(reserve_output(w, p, parts->outputs[i]));
   const tensor *first = w->program->graph->input_count ? w->inputs : &(tensor){0};
   int64_t batch = first->rank && first->shape[0] > 1 && !w->program->is_body ? first->shape[0] : 0;
   int slot = arena_slot(w->program, index, false);

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "vision/vision.h"
 
-enum { MAX_OUTPUTS = 8, MAX_RANK = 5, DETR_QUERIES = 300, MAX_FINAL_BOXES = 1000 };
+enum { MAX_OUTPUTS = 256, MAX_RANK = 5, DETR_QUERIES = 300, MAX_FINAL_BOXES = 1000 };
 
 typedef struct {
   int rank;  // INGOT_VARIABLE also stands for more axes than any head has.
@@ -86,7 +86,13 @@ static void append(char *text, size_t size, const char *separator, int64_t lengt
 
 static ingot_status read_outputs(const ingot_vision *v, ingot_engine *engine,
                                  output_list *outputs) {
-  outputs->count = (int)min_i64((int64_t)ingot_engine_output_count(engine), MAX_OUTPUTS);
+  outputs->count = (int)ingot_engine_output_count(engine);
+  if (outputs->count > MAX_OUTPUTS)
+    return fail(
+        INGOT_INVALID_ARGUMENT,
+        "the model has %d outputs, and the limit for finding its head is %d; choose some with "
+        "--outputs, or give --head none",
+        outputs->count, MAX_OUTPUTS);
   bool known = true;
   for (int i = 0; i < outputs->count; i++)
     known &= read_shape(ingot_engine_output(engine, (size_t)i), &outputs->at[i]);

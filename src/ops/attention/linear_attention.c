@@ -164,6 +164,7 @@ const op op_linear_attention = {
     .types = FLOAT_TYPES,
     .same_type_inputs = ALL_INPUTS & ~INPUT_BIT(PAST),
     .result_dtype = linear_attention_dtype,
+    .traits = OP_HEAVY,
     .infer = linear_attention_infer,
     .scratch_bytes = linear_attention_scratch,
     .reference_in_scratch = linear_attention_reference,

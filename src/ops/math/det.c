@@ -62,6 +62,7 @@ const op op_det = {
     .min_inputs = 1,
     .max_inputs = 1,
     .types = FLOAT_TYPES,
+    .traits = OP_HEAVY,
     .infer = det_infer,
     .scratch_bytes = det_scratch,
     .reference_in_scratch = det_reference,

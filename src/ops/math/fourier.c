@@ -141,6 +141,7 @@ const op op_dft = {
     .infer = dft_infer,
     .scratch_bytes = dft_scratch,
     .reference_in_scratch = dft_reference,
+    .steps = steps_with_logarithm,
     .mixes_axis = dft_mixes_axis,
 };
 
@@ -213,5 +214,6 @@ const op op_stft = {
     .infer = stft_infer,
     .scratch_bytes = stft_scratch,
     .reference_in_scratch = stft_reference,
+    .steps = steps_with_logarithm,
     .mixes_axis = mixes_all_but_batch,
 };

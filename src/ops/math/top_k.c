@@ -118,5 +118,6 @@ const op op_top_k = {
     .infer = top_k_infer,
     .scratch_bytes = top_k_scratch,
     .reference_in_scratch = top_k_reference,
+    .steps = steps_with_logarithm,
     .mixes_axis = top_k_mixes_axis,
 };

@@ -44,8 +44,8 @@ ingot_status predictor_reference(const node *n, const tensor *in, tensor *out, v
 bool predictor_mixes_axis(const node *n, int axis);
 
 // For an operator's row. A classifier is one with two outputs.
-#define PREDICTOR(name, outputs)                                               \
-  name, ML_DOMAIN, .min_inputs = 1, .max_inputs = 1, .max_outputs = (outputs), \
-                   .result_dtype = predictor_dtype, .infer = predictor_infer,  \
-                   .scratch_bytes = predictor_scratch,                         \
+#define PREDICTOR(name, outputs)                                                                  \
+  name, ML_DOMAIN, .min_inputs = 1, .max_inputs = 1, .max_outputs = (outputs),                    \
+                   .result_dtype = predictor_dtype, .infer = predictor_infer, .traits = OP_HEAVY, \
+                   .scratch_bytes = predictor_scratch,                                            \
                    .reference_in_scratch = predictor_reference, .mixes_axis = predictor_mixes_axis

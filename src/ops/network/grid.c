@@ -78,6 +78,7 @@ const op op_grid_sample = {
     .attributes = "align_corners:i mode:s padding_mode:s",
     .types = NUMBER_TYPES | DTYPE_BIT(INGOT_BOOL),
     .import = grid_sample_import,
+    .traits = OP_HEAVY,
     .infer = grid_sample_infer,
     .reference = grid_sample_reference,
     .mixes_axis = grid_sample_mixes_axis,

@@ -47,6 +47,7 @@ const op op_lrn = {
     .max_inputs = 1,
     .attributes = "alpha:f beta:f bias:f size:i",
     .types = FLOAT_TYPES,
+    .traits = OP_HEAVY,
     .infer = lrn_infer,
     .reference = lrn_reference,
     .mixes_axis = lrn_mixes_axis,

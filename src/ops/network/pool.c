@@ -95,7 +95,7 @@ static bool pool_mixes_axis(const node *n, int axis) { return axis >= 2; }
       " Pads are smaller than the window. With `ceil_mode`, no window starts in " \
       "the padding, in any opset.",                                               \
   .min_inputs = 1, .max_inputs = 1, .import = window_import, .infer = pool_infer, \
-  .reference = pool_reference, .mixes_axis = pool_mixes_axis
+  .traits = OP_HEAVY, .reference = pool_reference, .mixes_axis = pool_mixes_axis
 
 const op op_max_pool = {
     "MaxPool",

@@ -144,3 +144,16 @@ ingot_status resize_reference(const node *n, const tensor *in, tensor *out) {
   resample(&r, 0, 0, 0, false);
   return INGOT_OK;
 }
+
+double resize_steps(const node *n, const tensor *in, const tensor *out) {
+  resampler r = resampler_of(n, in, out);
+  double steps = (double)tensor_count(out);
+  for (int axis = 0; r.plan.filter != NEAREST && axis < out->rank; axis++) {
+    resize_scale s = r.plan.scales[axis];
+    bool is_cropped = r.plan.mapping == CROP && r.plan.listed_at[axis] >= 0;
+    if (s.numerator == s.denominator && !is_cropped) continue;
+    steps *= r.plan.filter == LINEAR ? 2 : 4;
+    if (r.antialias && s.numerator < s.denominator) steps *= s.denominator / s.numerator;
+  }
+  return steps;
+}

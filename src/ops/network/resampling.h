@@ -33,3 +33,4 @@ typedef struct {
 // For a node that has passed inference. Reads only the contents of scales or sizes.
 resize_plan resize_plan_of(const node *n, const tensor *in, const tensor *y);
 ingot_status resize_reference(const node *n, const tensor *in, tensor *out);
+double resize_steps(const node *n, const tensor *in, const tensor *out);

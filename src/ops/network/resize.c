@@ -240,6 +240,7 @@ const op op_resize = {
     .import = resize_import,
     .infer = resize_infer,
     .reference = resize_reference,
+    .steps = resize_steps,
 };
 
 const op op_upsample = {

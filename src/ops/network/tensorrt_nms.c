@@ -349,7 +349,7 @@ static ingot_status nms_import(node *n, int opset, patch *p) {
   .domain = TENSORRT_DOMAIN, .since = 1, .min_inputs = 2, .max_outputs = OUTPUTS,                  \
   .attributes = ANY_ATTRIBUTES, .types = DTYPE_BIT(INGOT_FLOAT32), .same_type_inputs = ALL_INPUTS, \
   .import = nms_import, .result_dtype = nms_dtype, .infer = nms_infer,                             \
-  .scratch_bytes = nms_scratch_bytes, .reference_in_scratch = nms_reference,                       \
+  .scratch_bytes = nms_scratch_bytes, .reference_in_scratch = nms_reference, .traits = OP_HEAVY,   \
   .mixes_axis = mixes_all_but_batch
 
 #define BATCHED_NOTES                                                                        \

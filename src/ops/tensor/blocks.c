@@ -23,7 +23,8 @@ static ingot_status read_blocks(const node *n, patch *p, blocks *b) {
   int mode = choice_attribute(n, "mode", modes);
   REQUIRE(mode >= 0, "there is no mode '%s'", attr_string(n, "mode", ""));
   int64_t side = attr_int(n, "blocksize", 0);
-  REQUIRE(side >= 1 && side <= MAX_BLOCK, "'blocksize' cannot be %" PRId64, side);
+  REQUIRE(side >= 1 && side <= MAX_BLOCK, "'blocksize' cannot be %" PRId64 ": it is from 1 to 2^24",
+          side);
   const tensor_type *type = &n->in[0]->fact.type;
   if (type->rank != UNKNOWN_RANK) {
     REQUIRE(type->rank == 4, "it needs 4 axes, but the input has shape %s", SHAPE(type));

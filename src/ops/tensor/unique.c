@@ -121,5 +121,6 @@ const op op_unique = {
     .result_dtype = unique_dtype,
     .infer = unique_infer,
     .evaluate = unique_evaluate,
+    .steps = steps_with_logarithm,
     .mixes_axis = mixes_every_axis,
 };

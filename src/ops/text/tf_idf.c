@@ -137,6 +137,7 @@ const op op_tf_idf_vectorizer = {
     .types = INDEX_TYPES | DTYPE_BIT(INGOT_STRING),
     .import = tf_idf_import,
     .result_dtype = tf_idf_dtype,
+    .traits = OP_HEAVY,
     .infer = tf_idf_infer,
     .scratch_bytes = tf_idf_scratch,
     .reference_in_scratch = tf_idf_reference,
