@@ -49,11 +49,12 @@ static bool names_photo(const char *name) {
   return false;
 }
 
-enum { MOST_COLUMNS = 32 };
+enum { MOST_COLUMNS = 256 };
 
 typedef struct {
   char *fields[MOST_COLUMNS];  // Those beyond the line's end are empty.
   int photo;                   // The first that names one, or -1.
+  bool has_more;
 } csv_row;
 
 static csv_row split_row(char *line, char separator) {
@@ -62,6 +63,7 @@ static csv_row split_row(char *line, char separator) {
     row.fields[i] = next_field(&line, separator);
     if (row.photo < 0 && names_photo(row.fields[i])) row.photo = i;
   }
+  row.has_more = line[strspn(line, " \t,;")];
   return row;
 }
 
@@ -100,6 +102,9 @@ static outcome read_rows(dataset *set, const char *path, const char *images, cha
     bool is_first = !set->photo_count;
     if (is_first) separator = separator_of(line);
     csv_row row = split_row(line, separator);
+    if (row.has_more)
+      return FAIL("'%s', line %zu is over the limit of %d columns; write only FILE,CLASS", path,
+                  number, MOST_COLUMNS);
     int photo = row.photo < 0 ? 0 : row.photo, column = class_column(set, &heading, &row, photo);
     if (column < 0)
       return FAIL(

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "file_limit.h"
 #include "help/catalogue.h"
 #include "help/command_completion.h"
 #include "picture.h"
@@ -43,6 +44,7 @@ static outcome dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   console_start();
+  allow_many_open_files();  // A model may keep each of its weights in a file of its own.
   outcome result = dispatch(argc, argv), written = console_finish();
   return (int)(result != DONE ? result : written);
 }

@@ -127,7 +127,8 @@ static outcome visit_member(const char *path, file_bytes file, const member *m, 
 outcome npz_parse(const char *path, file_bytes file, npz_visitor *visit, void *user) {
   uint64_t at = 0, count = 0;
   if (!find_directory(file, &at, &count)) return damaged(path);
-  for (; count; count--) {
+  // Members that shared their bytes would unpack to many times what the file can hold.
+  for (uint64_t unclaimed = file.size; count; count--) {
     if (!has_record(file, at, "PK\1\2", ENTRY_BYTES)) return damaged(path);
     member m = {number_at(file, at + 10, 2), number_at(file, at + 16, 4),
                 number_at(file, at + 24, 4), number_at(file, at + 20, 4),
@@ -136,6 +137,7 @@ outcome npz_parse(const char *path, file_bytes file, npz_visitor *visit, void *u
     uint64_t comment_at = extra_at + number_at(file, at + 30, 2);
     if (comment_at > file.size) return damaged(path);
     widen(file, extra_at, comment_at, &m);
+    if (__builtin_sub_overflow(unclaimed, m.packed_size, &unclaimed)) return damaged(path);
     char *name = strndup((const char *)file.data + name_at, extra_at - name_at);
     NEED_MEMORY(name);
     outcome result = visit_member(path, file, &m, name, visit, user);

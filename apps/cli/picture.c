@@ -3,7 +3,7 @@
 
 #include "picture_formats.h"
 
-enum { MAX_PIXELS = 1 << 28, MAX_FILE_BYTES = 1 << 30 };
+enum { MAX_PIXELS = 1 << 28, MAX_SIDE = 1000000, MAX_FILE_BYTES = 1 << 30 };
 
 static _Thread_local size_t pixel_limit = MAX_PIXELS;
 
@@ -72,11 +72,19 @@ void print_missing_picture_formats(void) {
       printf("%s photos are off: built without %s\n", formats[i].name, formats[i].library);
 }
 
-outcome picture_allocate(const char *path, picture *p, size_t width, size_t height,
-                         size_t channels) {
+outcome picture_check_size(const char *path, size_t width, size_t height) {
   if (!width || !height || (uint64_t)width * height > pixel_limit)
     return FAIL("'%s' is %zux%zu, and the limit is %zu million pixels; scale it down", path, width,
                 height, pixel_limit / 1000000);
+  if (width > MAX_SIDE || height > MAX_SIDE)
+    return FAIL("'%s' is %zux%zu, and the limit is %d pixels a side; scale it down", path, width,
+                height, MAX_SIDE);
+  return DONE;
+}
+
+outcome picture_allocate(const char *path, picture *p, size_t width, size_t height,
+                         size_t channels) {
+  PASS(picture_check_size(path, width, height));
   *p = (picture){malloc(width * height * channels), (int)width, (int)height};
   NEED_MEMORY(p->rgb);
   return DONE;

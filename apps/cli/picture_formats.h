@@ -11,7 +11,9 @@ outcome read_png(const char *path, file_bytes file, picture *p, int *orientation
 bool write_jpeg(FILE *file, const void *content);
 bool write_png(FILE *file, const void *content);
 
-// Makes room for `channels` bytes a pixel, and refuses sizes beyond any camera's.
+// Refuses sizes beyond any camera's.
+outcome picture_check_size(const char *path, size_t width, size_t height);
+// The same, and makes room for `channels` bytes a pixel.
 outcome picture_allocate(const char *path, picture *p, size_t width, size_t height,
                          size_t channels);
 

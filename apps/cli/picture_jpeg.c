@@ -74,6 +74,12 @@ static outcome explain(const char *path, j_common_ptr codec) {
   int code = codec->err->msg_code;
   if (code == JWRN_JPEG_EOF)
     return FAIL("'%s' is a JPEG that is cut short; copy or download it again", path);
+  if (((j_decompress_ptr)codec)->input_scan_number > MAX_SCANS)
+    return FAIL("'%s' is a JPEG that is over the limit of %d scans; save it again", path,
+                MAX_SCANS);
+  if (code == JERR_IMAGE_TOO_BIG)
+    return FAIL("'%s' is a JPEG that is over the limit of %ld pixels a side; scale it down", path,
+                JPEG_MAX_DIMENSION);
   char message[JMSG_LENGTH_MAX];
   codec->err->format_message(codec, message);
   if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED || code == JERR_CONVERSION_NOTIMPL)

@@ -41,7 +41,12 @@ static void lay_over_white(const picture *p) {
 
 static outcome decode(const char *path, png_structp png, png_infop info, picture *p,
                       int *orientation) {
+  // Each of these may unpack to 8 MB, which libpng would keep.
+  static const png_byte unused[] = "zTXt\0iTXt\0iCCP";
+  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, unused, 3);
+  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
   png_read_info(png, info);
+  PASS(picture_check_size(path, png_get_image_width(png, info), png_get_image_height(png, info)));
   png_set_expand(png);
   png_set_scale_16(png);
   png_set_gray_to_rgb(png);

@@ -28,7 +28,7 @@ static bool holds_model(const version_slots *versions, const served_model *model
 }
 
 // Frees the slots, and those of their models that the entry does not serve.
-static void retire(const model_entry *entry, version_slots *versions) {
+static void retire(const repository *repo, const model_entry *entry, version_slots *versions) {
   bool has_freed = false;
   for (size_t i = 0; i < versions->count; i++) {
     served_model *model = versions->items[i].model;
@@ -38,7 +38,8 @@ static void retire(const model_entry *entry, version_slots *versions) {
   }
   free(versions->items);
 #ifdef __GLIBC__
-  if (has_freed) malloc_trim(0);
+  // It walks the whole heap, which for each of many models would make stopping slow.
+  if (has_freed && !repo->is_stopping) malloc_trim(0);
 #endif
 }
 
@@ -110,7 +111,7 @@ static serve_error *replace_versions(load_job *job) {
   const version_slots *served = &job->entry->versions;
   for (size_t i = 0; job->repo->is_stopping && i < served->count; i++)
     if (served->items[i].model) served_model_drain(served->items[i].model);
-  retire(job->entry, &versions);
+  retire(job->repo, job->entry, &versions);
   free(wanted.items);
   return error;
 }
@@ -264,7 +265,7 @@ static void unload_entry(repository *repo, model_entry *entry) {
     versions.items[versions.count++].number = entry->versions.items[i].number;
   set_unloading(repo, entry, true);
   error_free(table_publish(repo, entry, &versions));
-  retire(entry, &versions);
+  retire(repo, entry, &versions);
   set_unloading(repo, entry, false);
   serve_log(repo->is_stopping ? SERVE_VERBOSE : SERVE_INFO, "unloaded '%s'", entry->name);
 }

@@ -80,7 +80,10 @@ static const char *store(const key_spec *spec, const char *value, const char *be
       return read_number(value, spec->low, spec->high, false, field)
                  ? NULL
                  : lasting("a number from %g to %g", spec->low, spec->high);
-    case AS_SIZE: return read_size(value, field) ? NULL : "WIDTHxHEIGHT, such as 1280x720";
+    case AS_SIZE:
+      return read_size(value, field)
+                 ? NULL
+                 : lasting("WIDTHxHEIGHT, such as 1280x720, with sides of up to %d", MAX_SIDE);
     case AS_NUMBERS: return read_numbers(value, ",; \t", field) ? NULL : "a list of numbers";
     case AS_WORDS:
       free((void *)((text_list *)field)->items);
