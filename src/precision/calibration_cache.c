@@ -274,7 +274,10 @@ static ingot_status read_tensorrt(reading *r, const char *bytes, size_t size) {
 static ingot_status read_file(reading *r, const char *path) {
   PASS(list_keys(&r->keys, r->graph));
   PASS(source_open(&r->file, path, true));
-  size_t size = r->file->size <= MAX_FILE_BYTES ? r->file->size : 0;
+  size_t size = r->file->size;
+  if (size > MAX_FILE_BYTES)
+    return fail(INGOT_INVALID_ARGUMENT,
+                "it is over 1 GiB, the limit for a calibration cache; check the path");
   char *bytes = arena_alloc(&r->keys.memory, size + 1, 1);
   NEED_MEMORY(bytes);
   if (size) PASS(source_read(r->file, 0, size, bytes));
