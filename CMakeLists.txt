@@ -7,6 +7,7 @@ option(INGOT_BUILD_TESTS "Build the C tests and examples" OFF)
 option(INGOT_BUILD_ARM64_TESTS "Build the tests that need only libc, for make test-arm64" OFF)
 option(INGOT_BUILD_FUZZERS "Link the harnesses of tests/fuzz with libFuzzer, for make fuzz" OFF)
 option(INGOT_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
+option(INGOT_SELF_CONTAINED "Build for a package that brings its libraries, as make packages does" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
 set(INGOT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 

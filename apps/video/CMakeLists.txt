@@ -1,11 +1,11 @@
-# ingot-video, which `ingot video` runs. It is a client of libingot's public API. FFmpeg is always
-# the system's, in wheels too: its licence depends on how it was built.
+# ingot-video, which `ingot video` runs. It is a client of libingot's public API. FFmpeg is never
+# linked statically: its licence depends on how it was built, and users may replace it.
 if(PkgConfig_FOUND)
   pkg_check_modules(VIDEO IMPORTED_TARGET libavformat>=58.76 libavcodec libavutil libswscale
-                    libevent_extra libevent_core libmosquitto)
+                    libmosquitto)
   pkg_check_modules(AVDEVICE IMPORTED_TARGET libavdevice)
 endif()
-if(NOT VIDEO_FOUND OR NOT TARGET ingot_commands OR NOT TARGET ingot_JPEG)
+if(NOT VIDEO_FOUND OR NOT TARGET ingot_commands OR NOT TARGET ingot_JPEG OR NOT TARGET ingot_EVENT_HTTP)
   message(WARNING "`ingot video` is off: it needs FFmpeg 4.4 or later, libevent, libmosquitto, "
                   "libjpeg and json-c. Run `make deps`.")
   return()
@@ -17,7 +17,16 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(ingot_video ${sources} ${PROJECT_SOURCE_DIR}/src/base/cores.c)
 set_target_properties(ingot_video PROPERTIES OUTPUT_NAME ingot-video)
 target_include_directories(ingot_video PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ingot_video PRIVATE ingot_commands PkgConfig::VIDEO Threads::Threads)
+target_link_libraries(ingot_video PRIVATE ingot_commands PkgConfig::VIDEO ingot_EVENT_HTTP ingot_EVENT
+                                          Threads::Threads)
+if(INGOT_SELF_CONTAINED)
+  target_sources(ingot_video PRIVATE ${PROJECT_SOURCE_DIR}/packaging/system_certificates.c)
+  if(NOT SKBUILD)
+    # An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
+    set_target_properties(ingot_video PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/ingot")
+    target_link_options(ingot_video PRIVATE LINKER:--disable-new-dtags)
+  endif()
+endif()
 if(AVDEVICE_FOUND)
   target_compile_definitions(ingot_video PRIVATE INGOT_HAVE_AVDEVICE)
   target_link_libraries(ingot_video PRIVATE PkgConfig::AVDEVICE)
