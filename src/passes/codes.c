@@ -76,6 +76,7 @@ static bool make_unsigned(node *n, patch *p) {
   value *codes = emit_coding(p, n->op, n->in[0], c);
   // The flip takes the name, and is usually dropped.
   const char *name = arena_printf(n->graph->arena, "%s" UNSIGNED_SUFFIX, n->out[0]->name);
+  if (!name) patch_fail(p, fail_out_of_memory());
   if (codes && name) codes->name = name;
   patch_replace(p, n->out[0], emit_sign_flip(p, codes));
   return true;

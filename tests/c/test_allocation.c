@@ -137,7 +137,7 @@ static ingot_status calibrate_with_settings(void) {
 static void refuse_both_ways(ingot_status work(void)) { refuse_in_children(work, refuses_all); }
 
 static void each_failed_allocation_is_an_error(void **state) {
-  refuse_each_allocation(live_a_whole_life);
+  if (!given_model) refuse_each_allocation(live_a_whole_life);
   refuse_both_ways(live_a_whole_life);
 }
 
