@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -74,7 +75,7 @@ bool has_suffix(const char *path, const char *suffix) {
   return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
 }
 
-static outcome cannot_write(const char *path, int error) {
+outcome cannot_write(const char *path, int error) {
   const char *fix = "choose another path";
   if (error == ENOSPC || error == EDQUOT) fix = "free some space, or choose another disk";
   if (error == EFBIG) fix = "raise the limit on file size (ulimit -f), or choose another disk";
@@ -137,11 +138,16 @@ outcome make_directory(const char *path) {
   return DONE;
 }
 
+static mode_t creation_mask;
+
+// The mask can be read only by changing it, so threads that did so at once could leave it changed.
+static void read_creation_mask(void) { umask(creation_mask = umask(0)); }
+
 // Returns 0 or an error number, and closes the descriptor.
 static int fill(int descriptor, file_writer *write_content, const void *content) {
-  mode_t mask = umask(0);
-  umask(mask);
-  fchmod(descriptor, 0666 & ~mask);  // mkstemp() makes private files.
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_creation_mask);
+  fchmod(descriptor, 0666 & ~creation_mask);  // mkstemp() makes private files.
   FILE *file = fdopen(descriptor, "wb");
   if (!file) {
     close(descriptor);

@@ -19,6 +19,8 @@ bool has_suffix(const char *path, const char *suffix);
 // For a message with little room: the path, or "..." and its end, in at most so many bytes.
 phrase short_path(const char *path, size_t most);
 
+// Says why, given the error number, and what to do.
+outcome cannot_write(const char *path, int error);
 // Refuses a path that cannot be written, or that is a file which the command line reads.
 outcome check_output_path(const arguments *args, const char *path);
 // With any missing parents.
