@@ -65,9 +65,11 @@ add_library(
   keep_rules.c
   model.c
   photo_options.c
+  photo_run.c
   plugins.c
   python/decoder_proxy.c
   python/operator_proxy.c
+  python/package.c
   python/python_plugin.c
   report.c
   run_photos.c
@@ -85,7 +87,7 @@ set_source_files_properties(
   python/python_plugin.c PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/python/plugin_main.py
                                     COMPILE_DEFINITIONS PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/python/")
 
-file(GLOB_RECURSE tools CONFIGURE_DEPENDS help/*.c machine/*.c pages/*.c profile/*.c tune/*.c vendors/*.c)
+file(GLOB_RECURSE tools CONFIGURE_DEPENDS batch/*.c help/*.c machine/*.c pages/*.c profile/*.c tune/*.c vendors/*.c)
 add_executable(ingot_cli main.c command_bench.c command_compare.c command_inspect.c ${tools})
 # The assembler takes the pages' files in.
 file(GLOB page_sources CONFIGURE_DEPENDS pages/*.c)

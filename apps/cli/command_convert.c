@@ -1,57 +1,12 @@
 // Converting needs PyTorch, so the command line is checked here and then handed to Python.
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "arguments.h"
 #include "commands.h"
-#include "interpreter.h"
+#include "python/package.h"
 
 #define INSTALL "pip install 'ingot-runtime[torch]'"
 
-// The working directory is kept off the path, as a downloaded model's folder may hold anything.
-static const char bootstrap[] =
-    "import os, sys\n"
-    "sys.path[:] = filter(None, sys.path)\n"
-    "built = os.path.join(sys.argv[1], 'python')\n"
-    "if os.path.isdir(os.path.join(built, 'ingot')):\n"
-    "    sys.path.insert(0, built)\n"
-    "try:\n"
-    "    from ingot._convert_command import main\n"
-    "except ImportError as error:\n"
-    "    sys.exit('ingot: convert needs the Python package, which %s cannot import (%s); '\n"
-    "             \"run `" INSTALL
-    "`, or name another Python in INGOT_PYTHON\"\n"
-    "             % (sys.executable, error))\n"
-    "sys.exit(main(sys.argv[2:]))\n";
-
-static outcome become_python(char **argv) {
-  python_path python = python_interpreter(NULL);
-  argv[0] = python.text;
-  execvp(argv[0], argv);
-  outcome result = FAIL(
-      "convert needs Python, and cannot start '%s': %s; install Python 3.10 or later and run "
-      "`" INSTALL "`, or name a Python in INGOT_PYTHON",
-      argv[0], strerror(errno));
-  argv[0] = NULL;
-  return result;
-}
-
-// Flags go as pairs of name and value, after the file.
 static outcome convert(const arguments *args) {
-  python_path folder = program_folder();
-  const char *start[] = {NULL, "-c", bootstrap, folder.text, args->operands[0]};
-  const char **argv = calloc(COUNT_OF(start) + 2 * args->flag_count + 1, sizeof *argv);
-  NEED_MEMORY(argv);
-  memcpy(argv, start, sizeof start);
-  for (size_t i = 0; i < args->flag_count; i++) {
-    argv[COUNT_OF(start) + 2 * i] = args->flags[i].flag->name;
-    argv[COUNT_OF(start) + 2 * i + 1] = args->flags[i].value;
-  }
-  outcome result = become_python((char **)argv);
-  free(argv);
-  return result;
+  static const package_command half = {"convert", "ingot._convert_command", INSTALL};
+  return become_package(&half, args->operands, 1, args);
 }
 
 static const flag_group convert_flags = {

@@ -8,6 +8,7 @@
 #include "files.h"
 #include "model.h"
 #include "photo_options.h"
+#include "photo_run.h"
 #include "tensors.h"
 
 typedef struct {
@@ -30,27 +31,6 @@ static outcome start(photo_job *job) {
                    ingot_vision_create(job->engine, job->options, &job->vision)));
   PASS(check(ingot_context_create(job->engine, &job->context)));
   return check(ingot_vision_results_create(&job->results));
-}
-
-static json_object *results_json(photo_job *job) {
-  json_object *list = json_object_new_array();
-  for (size_t i = 0; list && i < ingot_vision_results_count(job->results); i++) {
-    const ingot_vision_result *r = ingot_vision_results_get(job->results, i);
-    const char *label = ingot_vision_label(job->vision, r->class_id);
-    job->lacks_labels |= !label;
-    json_object *entry = json_object_new_object();
-    json_object_array_add(list, entry);
-    put_integer(entry, "class_id", r->class_id);
-    put_text(entry, "label", label);
-    put_number(entry, "score", r->score);
-    if (!ingot_vision_detects(job->vision)) continue;
-    const float edges[] = {r->left, r->top, r->right, r->bottom};
-    json_object *box = json_object_new_array();
-    for (size_t e = 0; box && e < COUNT_OF(edges); e++)
-      json_object_array_add(box, number_json(edges[e]));
-    put(entry, "box", box);
-  }
-  return list;
 }
 
 static void print_results(const photo_job *job) {
@@ -102,24 +82,15 @@ static outcome save_outputs(const photo_job *job, size_t index, json_object *ent
 static outcome run_photo(photo_job *job, size_t index, picture *photo, json_object *entry) {
   const char *path = job->args->operands[1 + index];
   put_text(entry, "file", path);
-  PASS(picture_read(path, photo));
-  // A model with a fixed batch gets the photo as its first item, and zeros for the rest.
-  PASS(check_about(path,
-                   ingot_vision_set_input(job->vision, job->context, 0, photo->rgb, photo->width,
-                                          photo->height, (size_t)photo->width * 3)));
-  PASS(check_about(path, ingot_context_prepare(job->context)));
-  double begun = now_ms();
-  PASS(check_about(path, model_run(job->context)));
-  double inference_ms = now_ms() - begun;
-  PASS(check_about(path, ingot_vision_decode(job->vision, job->context, 0, photo->width,
-                                             photo->height, job->results)));
-  put_integer(entry, "width", photo->width);
-  put_integer(entry, "height", photo->height);
-  put_number(entry, "inference_ms", inference_ms);
-  put(entry, "results", results_json(job));
-  bool raw = strcmp(ingot_vision_setting(job->vision, "head"), "none") == 0;
+  photo_run run = {job->vision, job->context, job->results, model_run};
+  PASS(photo_run_file(&run, path, photo, entry));
+  put_number(entry, "inference_ms", run.inference_ms);
+  put(entry, "results", photo_results_json(&run));
+  job->lacks_labels |= run.lacks_labels;
+  bool raw = gives_raw_outputs(job->vision);
   if (!flag_value(job->args, "json")) {
-    printf("%s (%dx%d): inference took %.1f ms\n", path, photo->width, photo->height, inference_ms);
+    printf("%s (%dx%d): inference took %.1f ms\n", path, photo->width, photo->height,
+           run.inference_ms);
     if (!raw) print_results(job);
   }
   if (raw || flag_value(job->args, "output-dir")) PASS(save_outputs(job, index, entry));

@@ -11,6 +11,7 @@
 static const catalogue_entry entries[] = {
     {.own = &build_command},
     {.own = &run_command},
+    {.own = &batch_command},
     {.own = &bench_command},
     {.own = &inspect_command},
     {.own = &profile_command},
