@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _log, _native
 from ._buffers import OutputBuffers
@@ -309,12 +309,16 @@ class Engine:
             self.save(path)
             yield path, tuple(option for option in self._options if option[0] in PLACEMENT)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Worker processes that are spawned, not forked, get the engine by pickle."""
+    def _packed(self) -> "PackedEngine":
         with self._saved() as (path, options), open(path, "rb") as file:
             # An engine file has neither the name nor the inputs that have default values.
             kept = "_name", "_options", "_source", "overridable_inputs"
-            return _load_source, (Source(file), options), {key: vars(self)[key] for key in kept}
+            return PackedEngine(Source(file), options, {key: vars(self)[key] for key in kept})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The pickle holds the whole model, so another machine needs none of its files."""
+        packed = self._packed()
+        return _load_source, (packed.source, packed.options), packed.state
 
     def __repr__(self) -> str:
         ends = f"({self._listing()}) -> ({'; '.join(map(str, self.outputs))})"
@@ -326,6 +330,24 @@ def _load_source(source: Source, options: Options, progress: Progress | None = N
     if engine.overridable_inputs:
         engine._source = source
     return engine
+
+
+class PackedEngine(NamedTuple):
+    """An engine as plain data, which is not loaded until it is known where it will run."""
+
+    source: Source
+    options: Options
+    state: dict[str, Any]
+
+    def load(self, placement: Options) -> Engine:
+        """`placement` takes the place of the options of the same names."""
+
+        def placed(options: Options) -> Options:
+            return tuple(o for o in options if o[0] not in dict(placement)) + placement
+
+        engine = _load_source(self.source, placed(self.options))
+        vars(engine).update(self.state, _options=placed(self.state["_options"]))
+        return engine
 
 
 def load(

@@ -72,6 +72,8 @@ def _identity(path: bytes) -> tuple[int, ...] | None:
 class Source:
     """A model's path or contents, in the form that the extension takes."""
 
+    _copy: Array | None = None  # Of the file, after a pickle.
+
     def __init__(self, model: Model) -> None:
         self.name = "the model"
         self.given: bytes | Array
@@ -99,9 +101,18 @@ class Source:
         """The same model, however much later, and whatever the working directory is by then."""
         if not isinstance(self.given, bytes):
             return self.given
-        if _identity(self._absolute) != self._identity:
+        # The file comes first, as only its path leads to weights that lie beside it.
+        if _identity(self._absolute) == self._identity:
+            return self._absolute
+        if self._copy is None:
             raise FileError(f"{self.name!r} has changed since it was loaded; load it again")
-        return self._absolute
+        return self._copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle may be opened where the file is absent."""
+        if not isinstance(self.given, bytes) or _identity(self._absolute) != self._identity:
+            return vars(self)
+        return vars(self) | {"_copy": np.fromfile(os.fsdecode(self._absolute), np.uint8)}
 
 
 def option_text(key: str, value: object) -> tuple[str, str]:

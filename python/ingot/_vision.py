@@ -215,8 +215,11 @@ class _PictureModel:
             self.engine.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Worker processes that are spawned, not forked, get it by pickle."""
-        return vars(self) | {"_vision": None}
+        """The pickle holds the labels, so another machine does not need their file."""
+        settings, labels_path = self._given
+        if labels_path is not None:
+            settings += (("labels", self.settings["labels"]),)
+        return vars(self) | {"_vision": None, "_given": (settings, None)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
