@@ -78,6 +78,9 @@ const server_flag_group server_flags[SERVER_FLAG_GROUPS] = {
     {{"max-connections", "N", "default: 4096"}, NUMBER(max_connections, 1, 1 << 20)},
     {{"client-timeout-secs", "N", "how long a client may stall (default: 30)"},
      NUMBER(client_timeout_secs, 1, DAY)},
+    {{"drain-secs", "N",
+      "how long to go on serving after SIGTERM while not ready, for a load balancer (default: 0)"},
+     NUMBER(drain_secs, 0, DAY)},
     {{"exit-timeout-secs", "N", "how long requests may take after SIGTERM (default: 30)"},
      NUMBER(exit_timeout_secs, 0, DAY)}}},
   {"Access", {

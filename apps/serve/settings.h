@@ -25,7 +25,7 @@ typedef struct {
   endpoint_settings http, grpc, metrics;
   int64_t http_thread_count;  // 0 leaves it to the server.
   int64_t http_max_input_size, grpc_max_message_size, max_buffered_bytes, max_connections;
-  int64_t client_timeout_secs, exit_timeout_secs;
+  int64_t client_timeout_secs, drain_secs, exit_timeout_secs;
   bool allow_client_shm;
 
   // Access.

@@ -13,9 +13,10 @@ typedef struct {
   const server_settings *settings;
   repository *repo;
   struct region_table *regions;
-  workers *helpers;        // Decode large bodies, and answer calls that might touch the disk.
-  workers *loaders;        // Load and unload models, which takes long.
-  atomic_size_t buffered;  // Bytes of requests and replies held, against --max-buffered-bytes.
+  workers *helpers;         // Decode large bodies, and answer calls that might touch the disk.
+  workers *loaders;         // Load and unload models, which takes long.
+  atomic_size_t buffered;   // Bytes of requests and replies held, against --max-buffered-bytes.
+  atomic_bool is_draining;  // It still serves, but tells load balancers to look elsewhere.
 } service;
 
 // Counts bytes as held, unless that would pass the limit.

@@ -20,15 +20,16 @@ static serve_error *give_verdict(exchange *x, bool truth) {
 static serve_error *answer_live(exchange *x) { return give_verdict(x, true); }
 const control live_control = {answer_live, NULL, verdict};
 
+static bool wants_requests(service *s) { return !s->is_draining && repository_is_ready(s->repo); }
+
 static serve_error *answer_ready(exchange *x) {
-  return give_verdict(x, repository_is_ready(x->service->repo));
+  return give_verdict(x, wants_requests(x->service));
 }
 const control ready_control = {answer_ready, NULL, verdict};
 
 static serve_error *answer_grpc_health(exchange *x) {
   enum { SERVING = 1, NOT_SERVING };
-  answer_count(x, x->answer, "status",
-               repository_is_ready(x->service->repo) ? SERVING : NOT_SERVING);
+  answer_count(x, x->answer, "status", wants_requests(x->service) ? SERVING : NOT_SERVING);
   return NULL;
 }
 const control grpc_health_control = {answer_grpc_health, NULL,

@@ -67,7 +67,7 @@ static void send_reply(call *c) {
   buffer *out = &h->link.out;
   int status = h->status ? h->status : c->error ? error_http_status(c->error->code) : 200;
   if (c->error) describe_error(c);
-  if (h->link.reactor->stopping) h->keep_alive = false;
+  if (h->link.reactor->stopping || c->service->is_draining) h->keep_alive = false;
   put_header(out, "HTTP/1.1 ", status_text(c->says_no ? 400 : status));
   buffer_put(out, "\r\nContent-Length: ");
   buffer_put_integer(out, (int64_t)c->reply.size);

@@ -42,7 +42,8 @@ struct server {
   server_thread *threads;  // The first is the caller's, and accepts for all.
   int thread_count, next_thread;
   struct event *signals[2];
-  _Atomic int64_t give_up_ms;  // 0 until a signal comes.
+  struct event *drained;
+  _Atomic int64_t give_up_ms;  // 0 until it begins to stop.
 };
 
 static int64_t clock_ms(void) { return (int64_t)(monotonic_ns() / 1000000); }
@@ -206,14 +207,30 @@ static void begin_stopping(server *s) {
     event_loop_post(&s->threads[i].reactor.loop, &s->threads[i].stop);
 }
 
+static void on_drained(evutil_socket_t unused, short what, void *user) {
+  serve_log(SERVE_INFO, "stopping: finishing the requests that were accepted");
+  begin_stopping(user);
+}
+
+// A load balancer needs time to see that the server is not ready. What it sends meanwhile would
+// otherwise meet a connection that is closing.
+static bool begin_draining(server *s) {
+  int64_t secs = s->service.settings->drain_secs;
+  if (!secs || event_add(s->drained, &(struct timeval){.tv_sec = secs}) != 0) return false;
+  s->service.is_draining = true;
+  serve_log(SERVE_INFO, "draining: not ready, but serving for %" PRId64 " s more", secs);
+  return true;
+}
+
 static void on_signal(evutil_socket_t signal, short what, void *user) {
   server *s = user;
   if (s->give_up_ms) {
     if (signal == SIGINT && clock_ms() < s->give_up_ms) s->give_up_ms = clock_ms();
     return;
   }
-  serve_log(SERVE_INFO, "stopping: finishing the requests that were accepted");
-  begin_stopping(s);
+  if (signal == SIGTERM && (s->service.is_draining || begin_draining(s))) return;
+  event_del(s->drained);
+  on_drained(-1, 0, s);
 }
 
 // ---- The server --------------------------------------------------------------------------------
@@ -263,6 +280,7 @@ serve_error *server_create(const server_settings *settings, repository *repo, se
   SERVE_PASS(access_create(settings, &s->access));
   SERVE_PASS(make_threads(s));
   for (int i = 0; i < PORT_COUNT; i++) SERVE_PASS(open_port(s, i));
+  SERVE_NEED(s->drained = evtimer_new(s->threads->reactor.loop.events, on_drained, s));
   // A signal that comes while the models load is obeyed once they have.
   for (int i = 0; i < 2; i++) {
     s->signals[i] =
@@ -309,6 +327,7 @@ void server_free(server *s) {
   }
   for (int i = 0; i < 2; i++)
     if (s->signals[i]) event_free(s->signals[i]);
+  if (s->drained) event_free(s->drained);
   for (int i = 0; i < s->thread_count; i++) {
     if (s->threads[i].tick) event_free(s->threads[i].tick);
     event_loop_close(&s->threads[i].reactor.loop);
