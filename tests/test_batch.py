@@ -83,7 +83,10 @@ def test_lists_failures_and_tries_only_them_again(cli, model, photos, results):
     (photos / "cut.jpg").write_bytes(good[:200])
     (photos / "gone.png").symlink_to("nowhere")
     done = cli("batch", model, photos, status=1)
-    assert [line.split(":")[0] for line in done.stdout.splitlines()[1:]] == ["  cut.jpg", "  gone.png"]
+    assert [line.split(":")[0] for line in done.stdout.splitlines()[1:]] == [
+        "  cut.jpg",
+        "  gone.png",
+    ]
     assert "cut short" in done.stdout
     assert len(read_results(results)) == 12
     (photos / "cut.jpg").write_bytes(good)
@@ -102,8 +105,10 @@ def test_resumes_after_kills(cli, model, results, tmp_path):
     for _ in range(3):
         with start_batch(model, *options, "--workers", 2) as process:
             wait_until(
-                lambda size=size: (results.exists() and results.stat().st_size > size)
-                or process.poll() is not None
+                lambda size=size: (
+                    (results.exists() and results.stat().st_size > size)
+                    or process.poll() is not None
+                )
             )
             process.kill()
         size = results.stat().st_size

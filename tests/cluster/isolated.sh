@@ -1,0 +1,13 @@
+#!/bin/sh
+# Runs a command where the only network is loopback, and where no process outlives it. Ray opens
+# some ports on every interface.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+walls='--map-root-user --net --pid --fork --kill-child --mount-proc'
+
+# shellcheck disable=SC2086  # The list is meant to split.
+if unshare $walls ip link set lo up 2>/dev/null; then
+  exec unshare $walls sh -c 'ip link set lo up && "$@"; exit $?' sh "$@"
+fi
+echo "This system allows no user namespaces, so the tests share the host's network." >&2
+exec "$@"
