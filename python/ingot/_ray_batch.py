@@ -164,6 +164,8 @@ def _connect(address: str) -> None:
             "Ray Data does not stream through Ray Client; run this on a node of the cluster, with "
             "--ray auto or --ray HOST:PORT"
         )
+    # Ray warns, as an error, that the job in its store could be lost. This process owns it.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     try:
         ray.init(address=address, logging_level=logging.WARNING, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError) as error:

@@ -96,6 +96,24 @@ def test_columns_that_do_not_fit(ray, tmp_path):
     assert "no row for each" in ray.get(refusal.remote(parcels[1], "x"))
 
 
+def test_a_file_that_kills_its_worker_is_a_failure(ray, tmp_path):
+    import pyarrow as pa
+
+    from ingot._ray_batch import FileScorer, _make_job
+
+    (tmp_path / "fatal.py").write_text(
+        "import os, ingot\ningot.decoder('fatal')(lambda *given: os.kill(os.getppid(), 9))"
+    )
+    flags = [("plugin", str(tmp_path / "fatal.py")), ("head", "fatal")]
+    job = _make_job(classifier_model(tmp_path).read_bytes(), str(tmp_path), "", flags)
+    names = pa.table({"name": [noise_photo(tmp_path).name.encode(), b"absent.jpg"]})
+    lines = ray.get(ray.remote(lambda: FileScorer(job)(names)["line"].to_pylist()).remote())
+    fatal, absent = map(json.loads, lines)
+    assert fatal["file"] == "photo.png"
+    assert "ended twice (Killed)" in fatal["error"]
+    assert "No such file" in absent["error"]
+
+
 def example(marker):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/ray.md").read_text(), re.M | re.S)
     (block,) = [block for block in blocks if marker in block]
