@@ -142,8 +142,7 @@ class _PictureModel:
         self._given = photo_settings(labels, options)
         self._owns_engine = not isinstance(model, Engine)
         self.engine: Engine = model if isinstance(model, Engine) else load(model, **loading)
-        self._is_accelerated = self.engine.describe()["device"]["name"] != "cpu"
-        self._vision = _native.vision(self.engine._native, *self._given, self._is_accelerated)
+        self._bind_engine()
         self._description, detects, self._batch, in_force = self._vision.settings()
         self.settings: dict[str, str] = {
             key.replace("-", "_"): value for key, value in in_force if value is not None
@@ -153,6 +152,10 @@ class _PictureModel:
         if detects != self._detects:
             gives, fits = ("boxes", "Detector") if detects else ("classes", "Classifier")
             raise ArgumentError(f"the model gives {gives}; use ingot.{fits}, or name its `head`")
+
+    def _bind_engine(self) -> None:
+        self._is_accelerated = self.engine.describe()["device"]["name"] != "cpu"
+        self._vision = _native.vision(self.engine._native, *self._given, self._is_accelerated)
 
     def _batches(self, pictures: Iterable[Any], bgr: bool) -> Iterator[_Batch]:
         remaining = iter(pictures)
@@ -223,7 +226,7 @@ class _PictureModel:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._vision = _native.vision(self.engine._native, *self._given, self._is_accelerated)
+        self._bind_engine()  # It may now be on another device.
 
     def __enter__(self: _Self) -> _Self:
         return self
