@@ -5,6 +5,7 @@ the actors whole, so the nodes need none of its files. It may also be a function
 calls as `model(device=..., threads=...)`, and that returns one of the first three.
 """
 
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,14 +14,16 @@ from ._ray_data import BatchScorer
 from ._ray_models import AnyModel, Parcel
 from ._ray_serve import Replica
 
-try:
-    import ray
-except ImportError as error:
-    raise MissingPackageError(
-        "ingot.ray needs Ray; run `pip install 'ingot-runtime[ray]'`"
-    ) from error
-
 __all__ = ["deployment", "map_batches"]
+
+
+def _ray(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingPackageError(
+            f"cannot import {module} ({error}); run `pip install 'ingot-runtime[ray]'`"
+        ) from error
 
 
 def map_batches(
@@ -54,7 +57,7 @@ def map_batches(
         options: Go to Dataset.map_batches(), such as compute=ray.data.ActorPoolStrategy(size=4).
     """
     # Through the object store, the model goes to each node once, and not with each actor.
-    parcel = ray.put(Parcel(model, device))
+    parcel = _ray("ray").put(Parcel(model, device))
     return dataset.map_batches(
         BatchScorer,
         fn_constructor_args=(parcel, inputs, keep_inputs),
@@ -84,8 +87,7 @@ def deployment(
         num_cpus, num_gpus, device: As in map_batches().
         options: Go to ray.serve.deployment(), such as num_replicas=2.
     """
-    from ray import serve
-
+    serve = _ray("ray.serve")
     resources = {"num_cpus": num_cpus, "num_gpus": num_gpus}
     options["ray_actor_options"] = resources | options.get("ray_actor_options", {})
     # Not by reference: a replica must be able to start again after this process has ended.
