@@ -74,12 +74,19 @@ ingot_status queue_stop_timer(device_queue *q, double *seconds);
 ingot_status queue_delay(device_queue *q);
 ingot_status queue_order(device_queue *q, void *stream, bool stream_first);
 
+// Whether INGOT_CUDA_SKIP, which is for finding faults and losses, lists this, such as "stems".
+bool accelerator_skips(const char *feature);
+
 // Whether the four below may be called.
 bool accelerator_replays(const accelerator *a);
 ingot_status queue_begin_recording(device_queue *q);
 ingot_status queue_end_recording(device_queue *q, driver_recording **made);
 ingot_status queue_replay(device_queue *q, driver_recording *r);
 void recording_free(accelerator *a, driver_recording *r);
+// Whether the two below may be called, while recording.
+bool accelerator_branches(const accelerator *a);
+ingot_status queue_last_recorded(device_queue *q, void *const **nodes, size_t *count);
+ingot_status queue_record_after(device_queue *q, void **nodes, size_t count);
 
 // A queue for brief work outside any run. The device keeps it for the next such work.
 ingot_status queue_take_spare(accelerator *a, device_queue **queue);
@@ -114,6 +121,7 @@ typedef struct {
   // `griddepcontrol.wait` before it touches any operand but weights.
   size_t shared_bytes;
   bool starts_early;
+  int cluster;  // From 9.0 on: if over 1, so many neighbouring groups run together.
 } launch;
 
 ingot_status queue_launch(device_queue *q, driver_kernel *loaded, const launch *l);

@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "passes/rewrite.h"
 
-#define MAX_TACTICS 12
+#define MAX_TACTICS 24
 #define MAX_FORMS 4
 
 typedef struct backend backend;
@@ -41,6 +41,7 @@ typedef struct {
   int form;                 // Below MAX_FORMS. Tactics of one form share packed weights.
   int algorithm, knobs[3];  // The kernel's own.
   bool uses_tensor_cores;
+  bool is_spare;          // Not worth timing: only INGOT_TACTIC chooses it.
   const char *precision;  // In place of its kernel's.
 } tactic;
 
@@ -63,7 +64,8 @@ typedef struct {
   // On an accelerator, `bind` may leave a table in its arena. In a run, this is its device address.
   void *table;
   size_t table_bytes;
-  int number;  // Above 0. A kernel reports a fault under it.
+  int number;    // Above 0. A kernel reports a fault under it.
+  int position;  // Among the steps of its segment.
   // On an accelerator, `bind` may set these: memory that `run` finds in env->workspace, whether
   // `improve` should be called, and what it would give if that is at hand already.
   size_t workspace_bytes;

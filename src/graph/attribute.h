@@ -40,6 +40,7 @@ typedef struct {
 #define FLOAT_ATTR(key, x) ((attribute){key, ATTR_FLOAT, .real = (x)})
 #define STRING_ATTR(key, x) ((attribute){key, ATTR_STRING, .string = (x)})
 #define INTS_ATTR(key, list, length) ((attribute){key, ATTR_INTS, length, .ints = (list)})
+#define FLOATS_ATTR(key, list, length) ((attribute){key, ATTR_FLOATS, length, .floats = (list)})
 
 // The reader has checked each attribute's name and kind against the operator's row.
 const attribute *attr_find(const node *n, const char *name);

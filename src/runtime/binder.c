@@ -217,6 +217,17 @@ static ingot_status bind_layers(binder *b, arena *scratch) {
   return copy_outputs(b);
 }
 
+// A step that takes over memory must wait for its last reader, even one in another branch. Small
+// layers gain most from running side by side, and their memory costs least.
+static void leave_room_for_branches(const binder *b) {
+  enum { SMALL_BYTES = 1 << 20, IDLE_STEPS = 12 };
+  const program *p = b->plan->program;
+  const accelerator *a = p->device->accelerator;
+  if (!a || !accelerator_branches(a) || p->family->budget.limit) return;
+  for (storage *s = b->first_storage[true]; s; s = s->next)
+    if (s->bytes <= SMALL_BYTES && s->last_step < b->step_count) s->last_step += IDLE_STEPS;
+}
+
 ingot_status bind_segment(plan *p, int index) {
   bound_segment *s = &p->segments[index];
   binder b = {p, index, s, &s->memory, .next_step = &s->steps};
@@ -228,6 +239,7 @@ ingot_status bind_segment(plan *p, int index) {
   arena_free(&scratch);
   PASS(status);
   s->arena_bytes = memory_plan(b.first_storage[false]);
+  leave_room_for_branches(&b);
   s->device_arena_bytes = memory_plan(b.first_storage[true]);
   s->scratch_bytes = (size_t)round_up((int64_t)s->scratch_bytes, CACHE_LINE);
   log_message(INGOT_LOG_DEBUG, "bound %d steps over %zu KiB", b.step_count, s->arena_bytes >> 10);

@@ -4,7 +4,7 @@
 #include "runtime/binder.h"
 
 // Bounds the search through Concats of Concats.
-enum { MAX_HOME_DEPTH = 8 };
+enum { MAX_HOME_DEPTH = 64 };
 
 ingot_status place_fresh(binder *b, const layout *l, placement *at) {
   storage *s = ARENA_NEW(b->memory, storage, 1);

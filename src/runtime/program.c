@@ -92,7 +92,10 @@ static int keep_wanted_tactics(tactic *list, int count) {
   int kept = 0;
   for (int i = 0; wanted && i < count; i++)
     if (!strncmp(list[i].name, wanted, strlen(wanted))) list[kept++] = list[i];
-  return kept ? kept : count;
+  if (kept) return kept;
+  for (int i = 0; i < count; i++)
+    if (!list[i].is_spare) list[kept++] = list[i];
+  return kept;
 }
 
 // `shapes` has room for the node's inputs and outputs.

@@ -1,6 +1,7 @@
 #include "runtime/replay.h"
 
 #include "base/log.h"
+#include "runtime/branches.h"
 
 // Another thread's call can spoil a recording, so one failure is not final.
 enum { MAX_FAILURES = 3 };
@@ -43,13 +44,13 @@ static bool is_recordable(const bound_segment *s, const step_link *link) {
 
 static ingot_status record_from(const bound_segment *s, step_link *first, const run_env *env) {
   PASS(queue_begin_recording(env->queue));
-  ingot_status status = INGOT_OK;
-  step_link *link = first;
-  for (; !status && is_recordable(s, link); link = link->next) {
-    status = link->step.layer.kernel->run(&link->step, env);
-    if (status) status = status_wrap(status, NODE_FORMAT, NODE_ARGS(link->step.layer.node));
-  }
-  first->after_recording = link;
+  first->after_recording = first;
+  while (is_recordable(s, first->after_recording))
+    first->after_recording = first->after_recording->next;
+  // After a failure, the plainest recording is tried.
+  const bool branches =
+      !s->replay.failures && accelerator_branches(first->step.layer.device->accelerator);
+  ingot_status status = record_steps(first, first->after_recording, env, branches);
   ingot_status ended = queue_end_recording(env->queue, &first->recording);
   if (status) ingot_status_free(ended);
   return status ? status : ended;

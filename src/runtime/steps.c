@@ -48,6 +48,7 @@ static ingot_status bind_step(binder *b, step_link *link, int operand_count) {
   for (int i = 0; link->kind == STEP_LAUNCH && i < operand_count; i++)
     PASS(check_indexable(&s->in[i]));
   s->number = b->plan->program->first_number + b->layer_index;
+  s->position = b->step_count;
   if (k->bind) PASS(k->bind(s, b->memory));
   if (s->scratch_bytes > bound->scratch_bytes) bound->scratch_bytes = s->scratch_bytes;
   if (s->workspace_bytes > bound->workspace_bytes) bound->workspace_bytes = s->workspace_bytes;

@@ -81,7 +81,7 @@ target_include_directories(stand_in_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include $
 target_compile_definitions(stand_in_cuda PRIVATE WORDS_PATH="${CMAKE_CURRENT_SOURCE_DIR}/stand_in_cuda/words.inc")
 target_compile_options(stand_in_cuda PRIVATE -fno-sanitize=all -fcf-protection=none)
 target_link_options(stand_in_cuda PRIVATE LINKER:-Bsymbolic)
-target_link_libraries(stand_in_cuda PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(stand_in_cuda PRIVATE m ${CMAKE_DL_LIBS})
 set_target_properties(stand_in_cuda PROPERTIES C_VISIBILITY_PRESET default)
 
 if(TARGET ingot_server)

@@ -30,6 +30,11 @@ _Static_assert((int)NVML_TEMPERATURE_GPU == NVML_SENSOR_GPU, "the sensor");
 #define CHECK_NVRTC(name, suffix, ...) CHECK(nvrtc_functions, nvrtc, name, suffix)
 #define CHECK_NVML(name, suffix, ...) CHECK(nvml_functions, nvml, name, suffix)
 CUDA_FUNCTIONS(CHECK_CUDA)
+// CUDA 12's header redirects these names to older symbols, and declares ours beside them.
+#define CHECK_NEWER(name, suffix, ...)                                                \
+  _Static_assert(__builtin_types_compatible_p(__typeof__(((cuda_functions *)0)->name), \
+                                              __typeof__(&cu##name##suffix)), #name);
+CUDA_OPTIONAL_FUNCTIONS(CHECK_NEWER)
 NVRTC_FUNCTIONS(CHECK_NVRTC)
 NVML_FUNCTIONS(CHECK_NVML)
 NVML_OPTIONAL_FUNCTIONS(CHECK_NVML)
@@ -44,7 +49,10 @@ _Static_assert((int)NVML_CLOCK_SM == NVML_MULTIPROCESSOR_CLOCK, "the clock");
 SAME_SIZE(cu_uuid, CUuuid)
 SAME_SIZE(cu_ipc_handle, CUipcMemHandle)
 SAME_SIZE(cu_launch_attribute, CUlaunchAttribute)
-SAME_PLACE(cu_launch_attribute, value, CUlaunchAttribute, value.programmaticStreamSerializationAllowed)
+SAME_PLACE(cu_launch_attribute, values, CUlaunchAttribute, value.programmaticStreamSerializationAllowed)
+SAME_PLACE(cu_launch_attribute, values[2], CUlaunchAttribute, value.clusterDim.z)
+// CUDA 13's struct is aligned to 128 bytes, but the function and the instructions ask for 64.
+_Static_assert(sizeof(cu_tensor_map) == sizeof(CUtensorMap), "cu_tensor_map");
 SAME_SIZE(cu_launch_config, CUlaunchConfig)
 SAME_PLACE(cu_launch_config, grid[2], CUlaunchConfig, gridDimZ)
 SAME_PLACE(cu_launch_config, block, CUlaunchConfig, blockDimX)

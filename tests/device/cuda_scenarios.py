@@ -24,6 +24,7 @@ from plugin_support import CustomGraph
 
 cuda = ctypes.CDLL(str(STAND_IN_CUDA))
 GRAPH_LAUNCHES, CAPTURES = "cuGraphLaunch", "cuGraphInstantiateWithFlags"
+BRANCHINGS = "cuStreamUpdateCaptureDependencies_v2"
 LAUNCHES = "cuLaunchKernelEx"
 
 
@@ -118,6 +119,31 @@ def test_a_shape_runs_at_once_and_is_one_graph_when_it_recurs():
     assert calls_in(lambda: run(n=1), CAPTURES, GRAPH_LAUNCHES) == [1, 1]
     watched = CAPTURES, GRAPH_LAUNCHES, LAUNCHES, "cuMemAlloc_v2", "cuStreamSynchronize"
     assert calls_in(lambda: run(n=1), *watched) == [0, 1, 0, 0, 1]
+
+
+def two_towers():
+    g = Graph()
+    return Checked(g, g.Add(chain(g, g.input(3, 8), 1), chain(g, g.input(3, 8), 1)))
+
+
+def test_a_graph_branches_only_where_layers_are_independent(monkeypatch):
+    def branchings(run):
+        run()
+        return calls_in(run, BRANCHINGS, GRAPH_LAUNCHES)
+
+    assert branchings(chained(3)) == [0, 1]
+    assert branchings(two_towers())[0] > 0
+    monkeypatch.setenv("INGOT_CUDA_SKIP", "stems,branches")
+    assert branchings(two_towers()) == [0, 1]
+
+
+def test_a_graph_that_cannot_branch_is_recorded_in_a_line():
+    run = two_towers()
+    run()
+    fail(BRANCHINGS, 1)
+    assert calls_in(run, GRAPH_LAUNCHES) == [0]
+    run()
+    assert calls_in(run, GRAPH_LAUNCHES, LAUNCHES) == [1, 0]
 
 
 def test_a_graph_follows_an_arena_that_has_moved():

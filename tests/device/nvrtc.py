@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from contextlib import contextmanager
 from importlib import metadata
 
 from driver_support import GPU_SOURCES
@@ -37,15 +38,29 @@ def fetch(program, what):
     return text.value.decode()
 
 
-def rejection(source, architecture):
-    """Why the kernel does not become machine code with an entry named `run`; None if it does."""
+@contextmanager
+def compiled(source, architecture, *more_options):
+    """Gives the program, and whether NVRTC took it."""
     program = ctypes.c_void_p()
     code = f"{PRELUDE.read_text()}#line 1\n{source}".encode()
     assert library().nvrtcCreateProgram(ctypes.byref(program), code, b"kernel", 0, None, None) == 0
+    options = [f"--gpu-architecture=sm_{architecture}", "--disable-warnings", *more_options]
+    listed = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     try:
-        options = [f"--gpu-architecture=sm_{architecture}".encode(), b"--disable-warnings"]
-        if library().nvrtcCompileProgram(program, 2, (ctypes.c_char_p * 2)(*options)):
-            return f"sm_{architecture}: {fetch(program, 'ProgramLog')}"
-        return None if ".entry run(" in fetch(program, "PTX") else "it has no kernel named `run`"
+        yield program, not library().nvrtcCompileProgram(program, len(options), listed)
     finally:
         library().nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def rejection(source, architecture):
+    """Why the kernel does not become machine code with an entry named `run`; None if it does."""
+    with compiled(source, architecture) as (program, is_taken):
+        if not is_taken:
+            return f"sm_{architecture}: {fetch(program, 'ProgramLog')}"
+        return None if ".entry run(" in fetch(program, "PTX") else "it has no kernel named `run`"
+
+
+def resources(source, architecture):
+    """The assembler's report of registers, spills and lost speed."""
+    with compiled(source, architecture, "--ptxas-options=-v") as (program, _):
+        return fetch(program, "ProgramLog")

@@ -128,7 +128,8 @@ def test_a_second_process_compiles_nothing(cli, tmp_path, monkeypatch):
     assert [json.loads(done.stdout)["compiled_kernels"] for done in reports] == [2, 0]
 
 
-def test_float16_storage(tmp_path):
+def test_float16_storage(tmp_path, monkeypatch):
+    monkeypatch.setenv("INGOT_CUDA_SKIP", "stems")
     g = Graph()
     y = small_network(g)
     full = check_on_device(g, y)
@@ -171,3 +172,16 @@ def test_bench_also_times_the_device_without_copies(cli, tmp_path):
         )
         (result,) = json.loads(done.stdout)["results"]
         assert (result.get("device_ms", 0) > 0) == (device != "cpu")
+
+
+def test_a_dense_blocks_concats_share_the_memory_of_the_last():
+    g = Graph()
+    features = [g.conv(g.input(2, 4, 3, 3), 4, 4)]
+    for count in range(1, 13):
+        features.append(g.conv(g.Relu(g.Concat(*features, axis=1)), 4 * count, 4))
+    reordered = g.Concat(features[1], features[0], features[2], axis=1)
+    y = g.conv(g.Concat(*features, axis=1), 52, 4)
+    launches = check_on_device(g, y)["launches"]
+    # A convolution and an activation for each layer, and a change of layout at each end at most.
+    assert launches <= 2 + 2 * 12 + 2
+    check_on_device(g, y, reordered)

@@ -50,7 +50,7 @@ def test_tensor_cores_have_a_ceiling_of_their_own_on_the_stand_in(cli, tmp_path)
 
     def profile_in(precision):
         options = ["--device", "cuda", "--precision", precision, "--runs", 1, "--json"]
-        settings = environment(**stand_in_settings(STAND_IN_CARDS="90:256"))
+        settings = environment(**stand_in_settings(STAND_IN_CARDS="80:256"))
         profile = as_json(cli("profile", tmp_path / "m.onnx", *options, env=settings))
         return {ceiling["precision"] for ceiling in profile["ceilings"]}
 

@@ -5,60 +5,22 @@ import numpy as np
 import pytest
 from coded_network import assert_codes_agree, quantized_network
 from device_checks import DEVICE, check_on_device
+from tensor_core_support import (
+    TOLERANCES,
+    check,
+    endings,
+    inner,
+    matrices,
+    misfits,
+    products_of,
+    windows,
+)
 
 from graphs import EngineFile, Graph, assert_close, kernels, load, rules
 
 pytestmark = pytest.mark.gpu
 
-TOLERANCES = {"fp32": 5e-6, "tf32": 2e-3, "fp16": 4e-3, "bf16": 3e-2}
-TILES = ["warps-128x64", "warps-64x64", "warps-128x32", "warps-32x32"]
-
-
-def inner(g, *shape):
-    """Only inner values are stored in 16 bits."""
-    return g.Neg(g.input(*shape))
-
-
-def check(g, outputs, precision="fp16", **options):
-    outputs = [g.Neg(y) for y in outputs]
-    return check_on_device(
-        g, *outputs, tolerance=TOLERANCES[precision], precision=precision, **options
-    )
-
-
-def products_of(report):
-    return [layer for layer in report["layers"] if layer["kernel"] in ("conv", "matmul")]
-
-
-def windows(g):
-    cases = [
-        ((2, 16, 9, 7), 72, (3, 3), {}),
-        ((1, 8, 8, 9), 8, (3, 2), {"strides": [2, 1], "dilations": [1, 2], "pads": [0, 2, 1, 0]}),
-        ((1, 16, 6, 6), 16, (2, 2), {"group": 2, "auto_pad": "SAME_LOWER", "bias": False}),
-        ((3, 8, 19), 8, (4,), {"strides": [3]}),
-        ((1, 8, 4, 3, 5), 8, (3, 2, 3), {"strides": [1, 2, 1]}),
-        ((1, 24, 5, 5), 16, (1, 1), {"strides": [2, 2]}),
-    ]
-    return [g.conv(inner(g, *x), x[1], filters, k, **more) for x, filters, k, more in cases]
-
-
-def matrices(g):
-    wide = inner(g, 5, 48)
-    return [
-        g.Add(g.dense(inner(g, 2, 70, 24), 24, 72), g.normal(72)),
-        g.Gemm(inner(g, 3, 400), g.normal(40, 400) / 20, g.normal(40), transB=1),
-        g.Add(g.dense(g.Slice(wide, [8], [24], [1]), 16, 8), g.Slice(wide, [32], [40], [1])),
-        g.conv(inner(g, 2, 16, 3, 5), 16, 24, (1, 1)),
-    ]
-
-
-def misfits(g):
-    """Products that no library is offered."""
-    return [
-        g.conv(inner(g, 1, 6, 7, 5), 6, 9, (3, 3), group=3),
-        g.dense(inner(g, 35, 17), 17, 65),
-        g.dense(inner(g, 9), 9, 3),
-    ]
+TILES = ["warps-128x128", "warps-128x64", "warps-64x64", "warps-128x32", "warps-32x32"]
 
 
 @pytest.mark.parametrize("tactic", TILES)
@@ -86,33 +48,10 @@ def test_precisions(monkeypatch, tactic, precision):
     }
 
 
-def endings(g):
-    """Results that lie in a Concat, with a residual before or after the activation."""
-    x = g.conv(inner(g, 2, 8, 5, 4), 8, 16, (1, 1))
-    other = g.conv(x, 16, 8, (1, 1))
-
-    def layer():
-        return g.conv(x, 16, 8, (1, 1))
-
-    def silu(y):
-        return g.Mul(y, g.Sigmoid(y))
-
-    parts = [
-        other,
-        g.Relu(g.Add(layer(), other)),
-        g.Add(silu(layer()), other),
-        g.Add(g.Relu(layer()), other),
-        g.Clip(layer(), 0.0, 0.5),
-        g.LeakyRelu(layer(), alpha=0.2),
-        g.Gelu(layer()),
-        g.HardSwish(layer()),
-    ]
-    return [g.Concat(*parts, axis=1)]
-
-
 @pytest.mark.parametrize("tactic", ["warps", "cudnn", "cublaslt"])
 def test_endings_are_fused_and_written_into_a_concat(monkeypatch, tactic):
     monkeypatch.setenv("INGOT_TACTIC", tactic)
+    monkeypatch.setenv("INGOT_CUDA_SKIP", "siblings,joins")
     g = Graph()
     report = check(g, endings(g))
     taken = sum(layer["tactic"].startswith(tactic) for layer in products_of(report))
@@ -124,6 +63,7 @@ def test_endings_are_fused_and_written_into_a_concat(monkeypatch, tactic):
 @pytest.mark.parametrize("tactic", ["warps-32x32", "cudnn"])
 def test_stems_and_odd_channels_are_folded(monkeypatch, tactic):
     monkeypatch.setenv("INGOT_TACTIC", tactic)
+    monkeypatch.setenv("INGOT_CUDA_SKIP", "stems")
     g = Graph()
     cases = [
         ((2, 3, "h", 14), (7, 7), {"strides": [2, 2]}),
@@ -144,7 +84,8 @@ def test_results_at_the_ends_keep_float32():
     g = Graph()
     y = g.dense(g.dense(g.input(5, 32), 32, 16), 16, 8)
     report = check_on_device(g, y, tolerance=TOLERANCES["fp16"], precision="fp16")
-    assert [layer["tactic"].split("-")[0] for layer in products_of(report)] == ["warps", "cublaslt"]
+    first, last = (layer["tactic"].split("-")[0] for layer in products_of(report))
+    assert first in ("warps", "hopper") and last == "cublaslt"
 
 
 def attend(g, q, k, v, mask=None):
@@ -164,6 +105,17 @@ def test_attention(precision, depth):
     outputs = [attend(g, q, k, v, mask), attend(g, q, k, v)]
     report = check(g, outputs, precision, feeds=feeds)
     assert [x["tensor_cores"] for x in report["layers"] if x["kernel"] == "attention"] == [True] * 2
+
+
+def test_attention_passes_over_padding_only_where_nothing_else_counts():
+    g = Graph()
+    q, k, v = (inner(g, 3, 1, rows, 64) for rows in (20, 200, 200))
+    mask = g.input(3, 1, 1, 200)
+    feeds = g.feeds()
+    feeds[mask][0, ..., 30:] = np.finfo(np.float32).min
+    feeds[mask][1, ..., 10:127] = feeds[mask][1, ..., 128:] = -np.inf
+    feeds[mask][2] = -61_000  # All alike, so every key counts.
+    check(g, [attend(g, q, k, v, mask)], feeds=[feeds])
 
 
 def test_attention_takes_float32_operands_in_any_order():
@@ -202,13 +154,16 @@ def test_layer_norm_of_long_and_unaligned_rows():
     check_on_device(g, g.LayerNormalization(x, g.normal(300), epsilon=0.1), tolerance=2e-6)
 
 
-def test_integer_layers_multiply_codes():
+@pytest.mark.parametrize("tactic", ["warps-64x64", "hopper-64x64"])
+def test_integer_layers_multiply_codes(monkeypatch, tactic):
+    monkeypatch.setenv("INGOT_TACTIC", tactic)
     g = Graph()
     model, feeds = g.model(*quantized_network(g)), g.feeds()
     engine = load(model, device=DEVICE, fallback=0)
     assert_codes_agree(engine.run(feeds), load(model, optimize=0).run(feeds))
     layers = [(x["precision"], x["tensor_cores"]) for x in products_of(engine.describe())]
-    assert layers.count(("int8", True)) == 4
+    assert layers == [("int8", True)] * 4
+    assert "stem" in kernels(engine.describe())
 
 
 def test_a_tuned_engine_keeps_its_tactics(tmp_path):

@@ -3,6 +3,7 @@ NVIDIA's compiler, and against what the real cuDNN checks of descriptors."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -66,12 +67,20 @@ def run(*batches, **settings):
     return *json.loads(done.stdout), done.stderr.splitlines()
 
 
+FILES = ["tensor_cores", "hopper_products", "cuda_stems", "cuda_fusions", "quantized_on_device"]
+
+
+def passes_on(capability, dumps, *arguments):
+    """With as many multiprocessors as a real card, so that small layers are split."""
+    card = {"STAND_IN_CARDS": f"{capability}:1024", "STAND_IN_UNITS": 132}
+    pytest_on_stand_in(*arguments, INGOT_DUMP_KERNELS=dumps, **card, **LIBRARIES)
+    return dumped_sources(dumps)
+
+
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    dumps = tmp_path_factory.mktemp("kernels")
-    files = [f"tests/device/test_{name}.py" for name in ("tensor_cores", "quantized_on_device")]
-    pytest_on_stand_in(*files, INGOT_DUMP_KERNELS=dumps, **LIBRARIES)
-    return dumped_sources(dumps)
+    files = [f"tests/device/test_{name}.py" for name in FILES]
+    return passes_on(90, tmp_path_factory.mktemp("kernels"), *files)
 
 
 def texts():
@@ -88,16 +97,45 @@ def test_every_tactic_agrees_with_the_reference_and_uses_every_text(sources):
     assert all(any(text in source for source in sources) for text in texts())
 
 
+def is_for_hopper(source):
+    return "#define START_PRODUCT" in source
+
+
+def one_of_each(sources, *names):
+    """One source for each combination of these definitions."""
+    kinds = {tuple(re.findall(rf"#define (?:{'|'.join(names)}) .*", s)): s for s in sorted(sources)}
+    return list(kinds.values())
+
+
 @pytest.mark.installs  # NVRTC runs none of our code.
 def test_nvidias_compiler_takes_each_text_and_instruction(sources):
     marks = texts() + [f"MULTIPLY multiply_{kind}" for kind in ("tf32", "bf16", "int8")]
     chosen = {next(source for source in sources if mark in source) for mark in marks}
-    assert not rejections(chosen, [90])
+    assert not rejections(chosen, ["90a"])
+
+
+@pytest.mark.installs
+def test_hoppers_products_overlap_and_keep_their_sums_in_registers(sources):
+    """If not, the compiler says so, and the kernel is right but several times slower."""
+    hoppers = filter(is_for_hopper, sources)
+    for source in one_of_each(hoppers, "TILE_ROWS", "START_PRODUCT.c,", "WINDOW_AXES"):
+        report = nvrtc.resources(source, "90a")
+        assert " 0 bytes stack frame" in report and "wgmma" not in report, report
+
+
+@pytest.mark.installs
+def test_turing_runs_our_own_kernels(tmp_path):
+    chosen = "(tiles and 64x64) or (codes and warps) or (attention and fp16) or integer_stem"
+    files = ["tests/device/test_tensor_cores.py", "tests/device/test_cuda_stems.py"]
+    sources = passes_on(75, tmp_path, *files, "-k", chosen)
+    assert not rejections(one_of_each(sources, "MULTIPLY", "IS_INTEGER", "DEPTH", "COLUMNS"), [75])
 
 
 @pytest.mark.soak
 def test_nvidias_compiler_takes_every_kernel(sources):
-    assert not rejections(sources, [75, 80, "90a", nvrtc.architectures()[-1]])
+    assert not rejections(sources, ["90a"])
+    others = [source for source in sources if not is_for_hopper(source)]
+    assert not rejections(others, [80, nvrtc.architectures()[-1]])
 
 
 def test_a_declared_shape_is_planned_ahead_and_a_new_one_when_it_recurs():

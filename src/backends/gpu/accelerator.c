@@ -76,6 +76,11 @@ static ingot_status open_device(device_list *list, accelerator *a) {
   return INGOT_OK;
 }
 
+bool accelerator_skips(const char *feature) {
+  const char *list = getenv("INGOT_CUDA_SKIP");
+  return list && strcasestr(list, feature);
+}
+
 static bool is_better(const device_facts *a, const device_facts *b) {
   if (a->is_accelerator != b->is_accelerator) return a->is_accelerator;
   // NVIDIA's cards are OpenCL devices too, but there they have no tensor cores.

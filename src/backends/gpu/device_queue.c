@@ -75,7 +75,8 @@ ingot_status queue_launch(device_queue *q, driver_kernel *loaded, const launch *
                            l->arguments,
                            l->argument_bytes,
                            l->shared_bytes,
-                           l->starts_early};
+                           l->starts_early,
+                           l->cluster};
   return q->owner->driver->launch(q->handle, loaded, &located);
 }
 
@@ -132,6 +133,18 @@ ingot_status queue_replay(device_queue *q, driver_recording *r) {
 
 void recording_free(accelerator *a, driver_recording *r) {
   if (!drivers_are_inherited()) a->driver->free_recording(a->handle, r);
+}
+
+bool accelerator_branches(const accelerator *a) {
+  return a->facts.records_branches && !accelerator_skips("branches");
+}
+
+ingot_status queue_last_recorded(device_queue *q, void *const **nodes, size_t *count) {
+  return q->owner->driver->last_recorded(q->handle, nodes, count);
+}
+
+ingot_status queue_record_after(device_queue *q, void **nodes, size_t count) {
+  return q->owner->driver->record_after(q->handle, nodes, count);
 }
 
 ingot_status queue_take_spare(accelerator *a, device_queue **queue) {

@@ -21,6 +21,7 @@ typedef struct {
   char version[192];  // Of the driver and its compiler. Compiled code is reused while it is equal.
   bool is_accelerator;      // False for a CPU in disguise, which `--device auto` passes over.
   bool shares_host_memory;  // Such a device comes second to one with memory of its own.
+  bool records_branches;    // Whether the driver's `last_recorded` and `record_after` work.
   int compute_units, largest_group;
   int compute_capability;  // Of a CUDA device, such as 90 for 9.0. Otherwise 0.
   uint64_t memory_bytes, largest_buffer_bytes, local_bytes;
@@ -70,6 +71,7 @@ typedef struct {
   const void *arguments;
   size_t argument_bytes, shared_bytes;
   bool starts_early;
+  int cluster;
 } driver_launch;
 
 typedef struct {
@@ -129,6 +131,10 @@ typedef struct {
   ingot_status (*end_recording)(driver_queue *q, driver_recording **made);
   ingot_status (*replay)(driver_queue *q, driver_recording *r);
   void (*free_recording)(driver_device *d, driver_recording *r);
+  // The nodes of the recording that the next launch would follow, good until the queue's next call;
+  // and a way to make it follow others, each named once. A replay ends when all its nodes have.
+  ingot_status (*last_recorded)(driver_queue *q, void *const **nodes, size_t *count);
+  ingot_status (*record_after)(driver_queue *q, void **nodes, size_t count);
 
   // If the timer also counts the time that the device idles, a kernel without parameters that keeps
   // it busy while the host queues a layer.

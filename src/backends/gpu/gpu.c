@@ -4,7 +4,7 @@
 #include "passes/passes.h"
 
 // Raise it when a change to the kernels makes older timings misleading.
-enum { KERNEL_REVISION = 1 };
+enum { KERNEL_REVISION = 2 };
 
 GPU_TEXT(common);
 
@@ -34,14 +34,12 @@ ingot_status gpu_open(arena *memory, accelerator *a, const device *host, float_f
 }
 
 // The host's fusions suit an accelerator too, and a node that falls back then finds its kernel.
-ingot_status gpu_lower_layers(graph *g, const lowering *offers, rule_tally **tallies) {
-  PASS(pass_lower(g, offers, tallies));
-  return rewrite(g, (rule_lists){folding_rules, gpu_quantized_rules, gpu_transformer_rules, NULL},
-                 tallies);
-}
-
 static ingot_status lower_for_gpu(const device *d, graph *g, rule_tally **tallies) {
-  PASS(gpu_lower_layers(g, &(lowering){0}, tallies));
+  PASS(pass_lower(g, &(lowering){0}, tallies));
+  PASS(rewrite(g,
+               (rule_lists){folding_rules, gpu_quantized_rules, gpu_row_rules, gpu_concat_rules,
+                            gpu_transformer_rules, NULL},
+               tallies));
   return gpu_fuse_chains(g, tallies);
 }
 

@@ -23,17 +23,16 @@ extern const kernel *const gpu_layer_kernels[], *const gpu_generated_kernels[];
 const kernel *gpu_choose_kernel(const node *n);
 // NULL unless a plug-in has a kernel for the node in this device's language.
 const kernel *gpu_choose_custom_kernel(const device *d, const node *n);
-// Makes the layers that kernels take, but for chains.
-ingot_status gpu_lower_layers(graph *g, const lowering *offers, rule_tally **tallies);
-extern const rule gpu_quantized_rules[], gpu_transformer_rules[];
+extern const rule gpu_quantized_rules[], gpu_row_rules[], gpu_concat_rules[],
+    gpu_transformer_rules[];
 // Joins elementwise nodes, and the reductions after them, into single nodes.
 ingot_status gpu_fuse_chains(graph *g, rule_tally **tallies);
 
 ingot_status gpu_probe(const device *d, const peak_probe *p, const run_env *env, double *work);
-// Launches probe.gpu after the definitions in `code`, which it frees, and after `helpers`. A thread
+// Launches `text`, such as probe.gpu, after the definitions in `code`, which it frees. A thread
 // does `unit` of work for each of its sums in a round.
 ingot_status gpu_launch_probe(const device *d, const peak_probe *p, const run_env *env,
-                              buffer *code, const char *helpers, double unit, double *work);
+                              buffer *code, const char *text, double unit, double *work);
 
 void source_define(buffer *code, const char *name, int64_t number);
 // For an operand of floats or uint8 codes, such as "X": defines the type X_TYPE, and X_LOAD(p),

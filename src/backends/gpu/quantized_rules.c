@@ -94,7 +94,6 @@ static bool expand_lookup(node *n, patch *p) {
 // DynamicQuantizeLinear has one range, and QuantizeRows one for each row.
 static bool expand_quantizing_by_range(node *n, patch *p) {
   const bool by_rows = n->op == &op_quantize_rows;
-  if (!by_rows && n->op != &op_dynamic_quantize_linear) return false;
   value *x = node_input(n, 1) ? EMIT(p, mul, n->in[0], n->in[1]) : n->in[0];
   value *axes = by_rows ? INTS(p, -1) : NULL, *nought = real(p, 0);
   const attribute_list keeping = ATTRS(INT_ATTR("keepdims", by_rows));
@@ -134,7 +133,13 @@ static bool expand_blocks(node *n, patch *p) {
 const rule gpu_quantized_rules[] = {
     RULE(NULL, expand_ending, "recodings and means of codes written out"),
     RULE(&op_lookup, expand_lookup, "tables of codes written out"),
-    RULE(NULL, expand_quantizing_by_range, "dynamic quantisations written out"),
+    RULE(&op_dynamic_quantize_linear, expand_quantizing_by_range,
+         "dynamic quantisations written out"),
     RULE(NULL, expand_blocks, "quantisations by blocks written out"),
+    {0},
+};
+
+const rule gpu_row_rules[] = {
+    RULE(&op_quantize_rows, expand_quantizing_by_range, "dynamic quantisations written out"),
     {0},
 };

@@ -30,7 +30,7 @@ static bool transpose_in_place(node *n, patch *p) {
   return true;
 }
 
-static bool is_projection(const node *n) {
+static bool is_projection(node *const *members, int count, const node *n) {
   if (!gpu_packed_matmul_kernel.accepts(n) || node_keeps_float32(n) || rank_of(n->in[0]) < 2 ||
       node_input(n, FUSED_RESIDUAL) || fused_activation(n).kind != ACTIVATION_NONE ||
       n->in[1]->constant->tensor.shape[1] % 8)
@@ -40,37 +40,11 @@ static bool is_projection(const node *n) {
   return reader && reader->op->traits & OP_RESHAPES;
 }
 
-// Queries, keys and values. The first of them to be visited is the first to run.
+// Queries, keys and values.
 static bool merge_projections(node *n, patch *p) {
-  enum { MOST = 4 };
-  if (!is_projection(n)) return false;
-  node *members[MOST] = {n};
-  int count = 1;
-  FOR_EACH_USE (u, n->in[0])
-    if (u->node != n && count < MOST && u == u->node->in_uses && is_projection(u->node) &&
-        !node_input(u->node, FUSED_BIAS) == !node_input(n, FUSED_BIAS))
-      members[count++] = u->node;
-  int later = 0;
-  for (const node *other = n->next; other && later < count - 1; other = other->next)
-    for (int i = 1; i < count; i++) later += other == members[i];
-  if (count < 2 || later < count - 1) return false;
-
-  value *weights[MOST], *biases[MOST], *parts[MOST];
-  int64_t widths[MOST];
-  for (int i = 0; i < count; i++) {
-    weights[i] = members[i]->in[1];
-    biases[i] = node_input(members[i], FUSED_BIAS);
-    widths[i] = weights[i]->constant->tensor.shape[1];
-  }
-  value *all = EMIT(p, fused_matmul, n->in[0], emit_concat(p, (value_list){weights, count}, 1),
-                    biases[0] ? emit_concat(p, (value_list){biases, count}, 0) : NULL);
-  patch_node_outputs(p, &op_split, VALUES(all, patch_ints(p, widths, count)),
-                     ATTRS(INT_ATTR("axis", -1)), parts, count);
-  if (p->status) return true;
-  for (int i = 0; i < count; i++) patch_replace(p, members[i]->out[0], parts[i]);
-  p->heir = all->producer;
-  for (int i = 1; i < count; i++) graph_prune(members[i], p->heir);
-  return true;
+  node *members[MAX_SIBLINGS];
+  const int count = gpu_find_siblings(n, is_projection, members);
+  return count && gpu_merge_siblings(p, members, count);
 }
 
 const rule gpu_transformer_rules[] = {

@@ -133,9 +133,11 @@ unsigned cuDeviceGetAttribute(int *number, unsigned what, int device) {
     case CUDA_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *number = 1024; return 0;
     case CUDA_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *number = 48 << 10; return 0;
     case CUDA_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      *number = (capability == 90 ? 227 : 64) << 10;
+      *number = largest_shared_bytes(&cards[device]);
       return 0;
-    case CUDA_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *number = 4; return 0;
+    case CUDA_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      *number = setting("STAND_IN_UNITS", 4);
+      return 0;
     case CUDA_DEVICE_ATTRIBUTE_WARP_SIZE: *number = 32; return 0;
     case CUDA_DEVICE_ATTRIBUTE_PCI_BUS_ID: *number = 0x18 + cards[device].number; return 0;
     case CUDA_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:

@@ -53,13 +53,47 @@ static void read_all(FILE *from, text *to, const char *before) {
   fclose(copy);
 }
 
-// Makes arguments of inline assembly's operands, and an array of dynamic shared memory.
-#define TRANSLATE \
-  "sed -E 's/ : \"=?[a-z]\"\\(/, (/g; s/extern ((__shared__|SHARED).*)\\[\\]/\\1[1 << 18]/'"
+// Makes a pointer of an array of dynamic shared memory.
+#define PREPROCESS                                                          \
+  "sed -E 's/extern (__shared__|SHARED) (.*) (\\w+)\\[\\]/\\2 *\\3 = (\\2 " \
+  "*)the_machine->shared/' "                                                \
+  "%s | g++ -x c++ -std=c++17 -E -w -D__CUDA_ARCH__=%d0 -include '" WORDS_PATH "' - 2>&1"
 #define COMPILE                                                                    \
   "g++ -x c++ -std=c++17 -O1 -ffp-contract=fast -w -fPIC -shared -fno-gnu-unique " \
-  "-fno-strict-aliasing -fwrapv "                                                  \
-  "-fsanitize=alignment -fsanitize-undefined-trap-on-error -include '" WORDS_PATH "'"
+  "-fno-strict-aliasing -fwrapv -fsanitize=alignment -fsanitize-undefined-trap-on-error "
+
+// From `("text" : "=r"(a) : "r"(b) : "memory")`, writes `("text", (a), (b))`. Gives what follows.
+static const char *write_statement(FILE *to, const char *at) {
+  bool has_colon = false;
+  for (int depth = 0;; at++) {
+    if (*at == '"') {
+      const char *end = strchr(at + 1, '"');
+      if (!has_colon) fwrite(at, 1, (size_t)(end + 1 - at), to);
+      at = end;
+      continue;
+    }
+    has_colon |= depth == 1 && *at == ':';
+    if (*at == '(' && depth++ == 1) fputc(',', to);
+    if (depth > 1 || *at == '(' || *at == ')') fputc(*at, to);
+    if (*at == ')' && !--depth) return at + 1;
+  }
+}
+
+static void write_source(const char *path, const char *code, const char *ending) {
+  FILE *to = fopen(path, "we");
+  if (!to) misuse("there is no folder for g++");
+  for (const char *at; (at = strstr(code, "INLINE_ASSEMBLY")); code = write_statement(to, at))
+    fprintf(to, "%.*sexecute_ptx", (int)(at - code), code);
+  fprintf(to, "%s\n%s\n", code, ending);
+  fclose(to);
+}
+
+static bool succeeds(const char *command, text *output) {
+  free(output->data);
+  FILE *pipe = popen(command, "re");  // NOLINT: the command is our own.
+  read_all(pipe, output, NULL);
+  return pclose(pipe) == 0;
+}
 
 // As NVRTC does, g++ then fuses a product with a sum, even one in another statement.
 static const char *fusing_options(void) {
@@ -75,22 +109,19 @@ unsigned nvrtcCompileProgram(nvrtc_program p, int count, const char *const *opti
   if (!mkdtemp(folder)) misuse("there is no folder for g++");
   snprintf(source, sizeof source, "%s/kernel.cu", folder);
   snprintf(library, sizeof library, "%s/kernel.so", folder);
-  FILE *file = fopen(source, "we");
-  if (!file) misuse("there is no folder for g++");
-  fprintf(file, "%s\nEXPORT_KERNEL\n", p->source);
-  fclose(file);
-  snprintf(command, sizeof command,
-           "unset LD_PRELOAD; " TRANSLATE " %s | " COMPILE " %s - -o %s 2>&1", source,
-           fusing_options(), library);
-  FILE *output = popen(command, "re");  // NOLINT: the command is our own.
-  read_all(output, &p->log, NULL);
-  bool failed = pclose(output) != 0;
+  const char *target = strchr(options[0], '=') + 1;
+  code_header header = {"standin", (int)strtol(strchr(target, '_') + 1, NULL, 10)};
+  write_source(source, p->source, "EXPORT_KERNEL");
+  snprintf(command, sizeof command, "unset LD_PRELOAD; " PREPROCESS, source, header.architecture);
+  bool failed = !succeeds(command, &p->log);
+  if (!failed) write_source(source, p->log.data, "");
+  snprintf(command, sizeof command, "unset LD_PRELOAD; " COMPILE "%s %s -o %s 2>&1",
+           fusing_options(), source, library);
+  failed = failed || !succeeds(command, &p->log);
   if (!failed) {
-    code_header header = {"standin"};
-    const char *target = strchr(options[0], '=') + 1;
     header.is_machine_code = p->is_machine_code = *target == 's';
-    header.architecture = (int)strtol(strchr(target, '_') + 1, NULL, 10);
-    read_all(file = fopen(library, "re"), &p->code, (const char *)&header);
+    FILE *file = fopen(library, "re");
+    read_all(file, &p->code, (const char *)&header);
     fclose(file);
     ((code_header *)p->code.data)->bytes = p->code.size - sizeof header;
   }

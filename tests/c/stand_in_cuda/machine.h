@@ -9,6 +9,10 @@ typedef struct {
   extent thread, group, group_size, grid_size;
   // Waits for the lanes of this warp that `mask` names, or for 0 the whole group.
   void (*meet)(unsigned mask);
+  // Does an instruction of inline assembly, given the addresses of its operands.
+  void (*execute)(const char *text, const void *const *operands);
+  unsigned (*shared_address)(const void *pointer);
+  char *shared;  // The group's `extern __shared__` array.
 } machine;
 
 typedef struct {

@@ -1,9 +1,11 @@
 // A strict stand-in for libcuda, NVRTC and NVML in one library, which runs kernels on the host.
 //
 // Queued work is done as late as CUDA allows, when something waits for it, so a missing wait shows.
+// Likewise, of a graph's nodes that may run next, the one captured last does.
 // New memory holds garbage, freed memory faults, and misuse that CUDA might let pass aborts.
 //
 //   STAND_IN_CARDS    each card's compute capability and MiB, by default "90:1024"
+//   STAND_IN_UNITS    their multiprocessors, by default 4
 //   STAND_IN_DRIVER, STAND_IN_NVRTC   their CUDA versions, by default 13000
 //   STAND_IN_INIT     an error for cuInit
 //   STAND_IN_FAULT    FUNCTION:crash or FUNCTION:hang; or cuLaunchKernelEx:skip
@@ -21,6 +23,7 @@
 #define DECLARE_NVRTC(name, suffix, ...) unsigned nvrtc##name(__VA_ARGS__);
 #define DECLARE_NVML(name, suffix, ...) unsigned nvml##name##suffix(__VA_ARGS__);
 CUDA_FUNCTIONS(DECLARE_CUDA)
+CUDA_OPTIONAL_FUNCTIONS(DECLARE_CUDA)
 NVRTC_FUNCTIONS(DECLARE_NVRTC)
 NVML_FUNCTIONS(DECLARE_NVML)
 unsigned nvmlDeviceGetCurrentClocksThrottleReasons(nvml_device device, unsigned long long *bits);
@@ -63,6 +66,10 @@ typedef struct CUctx_st {
   bool is_retained;
   cu_stream default_stream;
 } card;
+
+static inline int largest_shared_bytes(const card *c) {
+  return (c->capability == 90 ? 227 : c->capability >= 80 ? 99 : 64) << 10;
+}
 
 typedef struct {
   char mark[8];

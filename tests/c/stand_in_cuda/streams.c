@@ -5,12 +5,14 @@
 
 #include "stand_in.h"
 
-enum { GLOBAL_MODE = 0 };
+enum { GLOBAL_MODE = 0, MAX_DEPENDENCIES = 256 };
 
-typedef struct command {
-  struct command *next;
+typedef struct CUgraphNode_st {
+  struct CUgraphNode_st *next;
   void (*work)(void *);
   size_t bytes;
+  size_t dependency_count;  // In a capture. They follow the data.
+  bool is_ordered;
   max_align_t data[];
 } command;
 
@@ -23,6 +25,8 @@ typedef struct CUgraph_st {
 struct CUstream_st {
   command_list pending;
   command_list *capture;
+  cu_graph_node dependencies[MAX_DEPENDENCIES];  // Of the next command that is captured.
+  size_t dependency_count;
   long queued, done;
   unsigned capture_mode;
   bool is_spoilt, is_destroyed;
@@ -47,13 +51,21 @@ static void *zeroed(size_t bytes) {
   return memory;
 }
 
-static void append(command_list *list, void (*work)(void *), const void *data, size_t bytes) {
-  command *c = zeroed(sizeof *c + bytes);
+static cu_graph_node *dependencies_of(const command *c) {
+  return (cu_graph_node *)(c->data + c->bytes / sizeof(max_align_t) + 1);
+}
+
+static command *append(command_list *list, void (*work)(void *), const void *data, size_t bytes,
+                       size_t dependency_count) {
+  command *c =
+      zeroed(sizeof *c + bytes + sizeof(max_align_t) + dependency_count * sizeof(cu_graph_node));
+  c->dependency_count = dependency_count;
   c->work = work;
   c->bytes = bytes;
   memcpy(c->data, data, bytes);
   *(list->first ? list->last : &list->first) = c;
   list->last = &c->next;
+  return c;
 }
 
 static void run_until(cu_stream s, long position) {
@@ -93,8 +105,15 @@ static cu_stream resolve(cu_stream s) {
 
 static unsigned enqueue(cu_stream s, void (*work)(void *), const void *data, size_t bytes) {
   if (s->is_spoilt) return CAPTURE_INVALIDATED;
-  append(s->capture ? s->capture : &s->pending, work, data, bytes);
-  s->queued += !s->capture;
+  if (!s->capture) {
+    append(&s->pending, work, data, bytes, 0);
+    s->queued++;
+    return 0;
+  }
+  command *c = append(s->capture, work, data, bytes, s->dependency_count);
+  for (size_t i = 0; i < s->dependency_count; i++) dependencies_of(c)[i] = s->dependencies[i];
+  s->dependencies[0] = c;
+  s->dependency_count = 1;
   return 0;
 }
 
@@ -260,6 +279,34 @@ unsigned cuStreamBeginCapture_v2(cu_stream s, unsigned mode) {
   s->capture = zeroed(sizeof *s->capture);
   s->capture->owner = current_card();
   s->capture_mode = mode;
+  s->dependency_count = 0;
+  return 0;
+}
+
+unsigned cuStreamGetCaptureInfo_v3(cu_stream s, unsigned *status, uint64_t *id, cu_graph *graph,
+                                   const cu_graph_node **nodes, const cu_edge_data **edges,
+                                   size_t *count) {
+  ENTER_STREAM(s);
+  *status = s->is_spoilt ? 2 : s->capture != NULL;
+  if (*status != 1) return 0;
+  *nodes = s->dependencies;
+  *count = s->dependency_count;
+  return 0;
+}
+
+unsigned cuStreamUpdateCaptureDependencies_v2(cu_stream s, cu_graph_node *nodes,
+                                              const cu_edge_data *edges, size_t count,
+                                              unsigned flags) {
+  ENTER_STREAM(s);
+  if (!s->capture) return ILLEGAL_STATE;
+  if (flags != CUDA_STREAM_SET_CAPTURE_DEPENDENCIES || count > MAX_DEPENDENCIES)
+    return INVALID_VALUE;
+  for (size_t i = 0; i < count; i++) {
+    for (size_t j = 0; j < i; j++)
+      if (nodes[j] == nodes[i]) return INVALID_VALUE;
+    s->dependencies[i] = nodes[i];
+  }
+  s->dependency_count = count;
   return 0;
 }
 
@@ -278,12 +325,24 @@ unsigned cuStreamEndCapture(cu_stream s, cu_graph *graph) {
   return *graph ? 0 : CAPTURE_INVALIDATED;
 }
 
+static command *last_ready(const command_list *graph) {
+  command *found = NULL;
+  for (command *c = graph->first; c; c = c->next) {
+    bool is_ready = !c->is_ordered;
+    for (size_t i = 0; is_ready && i < c->dependency_count; i++)
+      is_ready = dependencies_of(c)[i]->is_ordered;
+    if (is_ready) found = c;
+  }
+  return found;
+}
+
 unsigned cuGraphInstantiateWithFlags(cu_graph_exec *made, cu_graph graph,
                                      unsigned long long flags) {
   ENTER(true);
   command_list *list = zeroed(sizeof *list);
   list->owner = graph->owner;
-  for (const command *c = graph->first; c; c = c->next) append(list, c->work, c->data, c->bytes);
+  for (command *c; (c = last_ready(graph)); c->is_ordered = true)
+    append(list, c->work, c->data, c->bytes, 0);
   *made = (cu_graph_exec)list;
   return 0;
 }

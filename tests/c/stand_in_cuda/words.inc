@@ -11,7 +11,8 @@ static machine *the_machine;
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __shared__ static  // One group runs at a time.
+#define __grid_constant__
+#define __shared__ static  // But for a cluster, which has no such arrays, one group runs at a time.
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #define VECTORS(name, type)                                                      \
@@ -56,6 +57,13 @@ using namespace cuda_math;
 static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long)a * b >> 32; }
+static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+  unsigned picked = 0;
+  for (int i = 0; i < 4; i++)
+    picked |= (((unsigned long)high << 32 | low) >> 8 * (choices >> 4 * i & 7) & 255) << 8 * i;
+  return picked;
+}
 template <class T> T __ldg(const T *p) { return *p; }
 
 static inline long clock64() {
@@ -89,13 +97,20 @@ template <class T> T __shfl_xor_sync(unsigned mask, T x, int bits, int width = 3
   return __shfl_sync(mask, x, threadIdx.x % 32 ^ bits, width);
 }
 
-// The prelude's two conversions, whose operands the stand-in has made arguments of.
-#define asm ptx
-static inline void ptx(const char *, float &x, unsigned short bits) {
-  x = __builtin_bit_cast(_Float16, bits);
+static inline bool __all_sync(unsigned mask, bool x) {
+  for (int gap = 16; gap; gap /= 2) x &= __shfl_xor_sync(mask, x, gap);
+  return x;
 }
-static inline void ptx(const char *, unsigned short &bits, float x) {
-  bits = __builtin_bit_cast(unsigned short, (_Float16)x);
+
+static inline unsigned long __cvta_generic_to_shared(const void *p) {
+  return the_machine->shared_address(p);
+}
+
+// compiler.c makes a call of this from each `asm` statement.
+#define asm INLINE_ASSEMBLY
+template <class... Operand> void execute_ptx(const char *text, const Operand &...operands) {
+  const void *const addresses[] = {&operands..., nullptr};
+  the_machine->execute(text, addresses);
 }
 
 template <int... index> struct indices {};

@@ -57,7 +57,10 @@ static ingot_status no_card(const opened_library *driver) {
 
 ingot_status cuda_start(int *version) {
 #define LOCATE(name, suffix, ...) {"cu" #name #suffix, offsetof(cuda_functions, name)},
-  static const library_function functions[] = {CUDA_FUNCTIONS(LOCATE)};
+#define LOCATE_OPTIONAL(name, suffix, ...) \
+  {"cu" #name #suffix, offsetof(cuda_functions, name), true},
+  static const library_function functions[] = {CUDA_FUNCTIONS(LOCATE)
+                                                   CUDA_OPTIONAL_FUNCTIONS(LOCATE_OPTIONAL)};
   const opened_library *driver;
   PASS(nvidia_open(NVIDIA_DRIVER, &driver));
   PASS(nvidia_load(NVIDIA_DRIVER, functions, COUNT_OF(functions), &cu));

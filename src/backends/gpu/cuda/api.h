@@ -11,6 +11,8 @@ typedef struct CUstream_st *cu_stream;
 typedef struct CUevent_st *cu_event;
 typedef struct CUgraph_st *cu_graph;
 typedef struct CUgraphExec_st *cu_graph_exec;
+typedef struct CUgraphNode_st *cu_graph_node;
+typedef struct CUgraphEdgeData_st cu_edge_data;
 typedef unsigned long long cu_pointer;
 
 typedef struct {
@@ -23,9 +25,12 @@ typedef struct {
 
 typedef struct {
   unsigned id;
-  _Alignas(8) int value;
-  char rest[60];
+  _Alignas(8) int values[16];
 } cu_launch_attribute;
+
+typedef struct {
+  _Alignas(64) uint64_t opaque[16];
+} cu_tensor_map;
 
 typedef struct {
   unsigned grid[3], block[3], shared_bytes;
@@ -54,6 +59,13 @@ typedef struct {
   X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   X(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
   X(LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)  \
+  X(LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                  \
+  X(TENSOR_MAP_DATA_TYPE_UINT8, 0)                          \
+  X(TENSOR_MAP_INTERLEAVE_NONE, 0)                          \
+  X(TENSOR_MAP_SWIZZLE_128B, 3)                             \
+  X(TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                     \
+  X(TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                      \
+  X(STREAM_SET_CAPTURE_DEPENDENCIES, 1)                     \
   X(POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                       \
   X(POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                    \
   X(POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                 \
@@ -111,6 +123,9 @@ typedef struct {
   X(FuncSetAttribute, , cu_function, unsigned, int)                                              \
   X(LaunchKernelEx, , const NVIDIA_STRUCT(cu_launch_config, CUlaunchConfig) *, cu_function,      \
     void **, void **)                                                                            \
+  X(TensorMapEncodeTiled, , NVIDIA_STRUCT(cu_tensor_map, CUtensorMap) *, unsigned, uint32_t,     \
+    void *, const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, unsigned,    \
+    unsigned, unsigned, unsigned)                                                                \
   X(StreamCreate, , cu_stream *, unsigned)                                                       \
   X(StreamDestroy, _v2, cu_stream)                                                               \
   X(StreamSynchronize, , cu_stream)                                                              \
@@ -127,6 +142,13 @@ typedef struct {
   X(GraphExecDestroy, , cu_graph_exec)                                                           \
   X(GraphDestroy, , cu_graph)
 
+// These came with CUDA 12.3.
+#define CUDA_OPTIONAL_FUNCTIONS(X)                                                          \
+  X(StreamGetCaptureInfo, _v3, cu_stream, unsigned *, uint64_t *, cu_graph *,               \
+    const cu_graph_node **, const cu_edge_data **, size_t *)                                \
+  X(StreamUpdateCaptureDependencies, _v2, cu_stream, cu_graph_node *, const cu_edge_data *, \
+    size_t, unsigned)
+
 #define CUDA_CONSTANT(name, number) CUDA_##name = (number),
 #define CUDA_ERROR(name, number) CUDA_FAILED_##name = (number),
 enum { CUDA_CONSTANTS(CUDA_CONSTANT) CUDA_ERRORS(CUDA_ERROR) };
@@ -137,6 +159,7 @@ enum { CUDA_CONSTANTS(CUDA_CONSTANT) CUDA_ERRORS(CUDA_ERROR) };
 #define NVIDIA_FUNCTION(name, suffix, ...) unsigned (*name)(__VA_ARGS__);
 typedef struct {
   CUDA_FUNCTIONS(NVIDIA_FUNCTION)
+  CUDA_OPTIONAL_FUNCTIONS(NVIDIA_FUNCTION)
 } cuda_functions;
 
 extern cuda_functions cu;

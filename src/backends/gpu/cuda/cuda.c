@@ -87,6 +87,10 @@ ingot_status cuda_enter(accelerator *a) {
 
 void cuda_leave(void) { leave(0); }
 
+bool cuda_compiles_for_hopper(const accelerator *a) {
+  return strcmp(a->handle->target.name, "sm_90a") == 0;
+}
+
 void *cuda_stream(device_queue *q) { return q->handle->stream; }
 
 ingot_status cuda_pointer(accelerator *a, const void *address, void **pointer) {
@@ -152,6 +156,7 @@ static ingot_status describe(driver_device *d, int version, device_facts *f) {
       .compute_units = attribute(d, CUDA_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .largest_group = attribute(d, CUDA_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
       .compute_capability = d->compute_capability,
+      .records_branches = cu.StreamGetCaptureInfo && cu.StreamUpdateCaptureDependencies,
       .warp_size = attribute(d, CUDA_DEVICE_ATTRIBUTE_WARP_SIZE),
       .alignment_bytes = BUFFER_ALIGNMENT,
       .pci_vendor = NVIDIA_PCI_VENDOR,
@@ -344,14 +349,21 @@ static ingot_status launch_kernel(driver_queue *q, driver_kernel *k, const drive
     parameters[i] = &pointers[i];
   }
   parameters[l->operand_count] = (void *)l->arguments;
-  cu_launch_attribute early = {CUDA_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1};
+  cu_launch_attribute attributes[2];
+  unsigned count = 0;
+  if (l->starts_early && q->device->starts_kernels_early)
+    attributes[count++] =
+        (cu_launch_attribute){CUDA_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  if (l->cluster > 1)
+    attributes[count++] =
+        (cu_launch_attribute){CUDA_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {l->cluster, 1, 1}};
   cu_launch_config config = {
       {(unsigned)l->groups[0], (unsigned)l->groups[1], (unsigned)l->groups[2]},
       {(unsigned)l->threads, 1, 1},
       (unsigned)l->shared_bytes,
       q->stream,
-      &early,
-      l->starts_early && q->device->starts_kernels_early};
+      attributes,
+      count};
   PASS(enter_device(q->device));
   unsigned error = l->shared_bytes ? allow_shared(k, l->shared_bytes) : 0;
   if (!error) error = cu.LaunchKernelEx(&config, k->function, parameters, NULL);
@@ -464,6 +476,25 @@ static void free_recording(driver_device *d, driver_recording *r) {
   if (!enter(d)) leave(cu.GraphExecDestroy((cu_graph_exec)r));
 }
 
+static ingot_status last_recorded(driver_queue *q, void *const **nodes, size_t *count) {
+  unsigned state;
+  const cu_graph_node *found = NULL;
+  PASS(enter_device(q->device));
+  const unsigned error =
+      cu.StreamGetCaptureInfo(q->stream, &state, NULL, NULL, &found, NULL, count);
+  *nodes = (void *const *)found;
+  if (!found) *count = 0;  // The capture has been spoilt, which its end will report.
+  return cuda_status(leave(error), "looking at a captured graph");
+}
+
+static ingot_status record_after(driver_queue *q, void **nodes, size_t count) {
+  RETURN_WITHIN(
+      q->device,
+      cu.StreamUpdateCaptureDependencies(q->stream, count ? (cu_graph_node *)nodes : NULL, NULL,
+                                         count, CUDA_STREAM_SET_CAPTURE_DEPENDENCIES),
+      "branching a captured graph");
+}
+
 const driver cuda_driver = {
     .name = "cuda",
     .prelude = gpu_text_cuda_prelude,
@@ -494,6 +525,8 @@ const driver cuda_driver = {
     .end_recording = end_recording,
     .replay = replay,
     .free_recording = free_recording,
+    .last_recorded = last_recorded,
+    .record_after = record_after,
     // About 0.1 ms.
     .delay = "KERNEL(1) run() { for (long start = clock64(); clock64() - start < 200000;) {} }\n",
 };

@@ -9,6 +9,9 @@
 ingot_status cuda_enter(accelerator *a);
 void cuda_leave(void);
 
+// Whether its kernels may use the instructions that only compute capability 9.0 has.
+bool cuda_compiles_for_hopper(const accelerator *a);
+
 // The CUstream, which is also a cudaStream_t. It does not synchronise with the default stream.
 void *cuda_stream(device_queue *q);
 // What a device address is on the card. NULL gives NULL.

@@ -46,7 +46,10 @@ ingot_status bind_launch(step *s, arena *memory, layer_launch l) {
 }
 
 ingot_status run_launch(const step *s, const run_env *env) {
-  const layer_launch *bound = s->params;
+  return queue_layer_launch(s, s->params, env);
+}
+
+ingot_status queue_layer_launch(const step *s, const layer_launch *bound, const run_env *env) {
   int arguments[MAX_ARGUMENT_BYTES / sizeof(int)];
   memcpy(arguments, bound->arguments, bound->argument_bytes);
   launch l = {{bound->groups, 1, 1},
@@ -54,7 +57,9 @@ ingot_status run_launch(const step *s, const run_env *env) {
               bound->operand_count,
               .arguments = arguments,
               .argument_bytes = bound->argument_bytes,
-              .starts_early = bound->starts_early};
+              .shared_bytes = bound->shared_bytes,
+              .starts_early = bound->starts_early,
+              .cluster = bound->cluster};
   for (int i = 0; i < bound->operand_count; i++) {
     const tensor *t = bound->operands[i];
     if (!t || !tensor_count(t)) continue;

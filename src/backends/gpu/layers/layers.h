@@ -29,7 +29,7 @@ ingot_status compile_layer(layer *l, buffer *code, int threads, const char *cons
 
 // ---- Launching
 
-#define MAX_LAYER_OPERANDS 7
+#define MAX_LAYER_OPERANDS 8
 
 typedef struct {
   int64_t groups;
@@ -39,6 +39,8 @@ typedef struct {
   const void *arguments;
   size_t argument_bytes;
   int wide_operands;  // A bit for each whose vectors have 16 bytes, not four elements.
+  size_t shared_bytes;
+  int cluster;
   bool starts_early;
 } layer_launch;
 
@@ -46,6 +48,8 @@ typedef struct {
 ingot_status bind_launch(step *s, arena *memory, layer_launch l);
 // The `run` hook. It clears the bits of `vectors` whose operands are not aligned.
 ingot_status run_launch(const step *s, const run_env *env);
+// The same, for a launch other than the one that was bound.
+ingot_status queue_layer_launch(const step *s, const layer_launch *bound, const run_env *env);
 
 // ---- Arguments
 
@@ -69,6 +73,16 @@ epilogue_terms epilogue_terms_of(const node *n);
 // A `layouts` hook: the first input and output may have any strides.
 void input_order_preferred(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
                            layout *out_layouts);
+
+// ---- Layers that read one input
+
+enum { MAX_SIBLINGS = 4 };
+// Whether `n` can be merged with the members so far, of which there may be none.
+typedef bool sibling_test(node *const *members, int count, const node *n);
+// Gives how many there are, or 0 unless `n` is the first of several to run.
+int gpu_find_siblings(node *n, sibling_test *can_join, node **members);
+// Replaces convolutions or matrix products with the parts of one, in this order. It gives true.
+bool gpu_merge_siblings(patch *p, node *const *members, int count);
 
 // ---- Packed weights
 

@@ -24,9 +24,7 @@ static const tile tiles[] = {{128, 64, 256, false, 1},
                              {64, 32, 128, false, 0.75},
                              {4, 32, 256, true, 0.15}};
 
-bool is_convolution(const node *n) {
-  return n->op == &op_integer_conv || n->op == &op_conv || n->op == &op_fused_conv;
-}
+bool is_convolution(const node *n) { return n->op == &op_conv || n->op->detail == &op_conv; }
 static bool is_packed(const layer *l) { return l->kernel->packed_inputs; }
 
 bool is_windowed(const node *n) {

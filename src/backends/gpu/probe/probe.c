@@ -11,11 +11,11 @@ GPU_TEXT(probe_arguments);
 enum { SUMS = 8, GROUPS_PER_UNIT = 16, ROUNDS_PER_EFFORT = 8, VECTOR_BYTES = 16 };
 
 ingot_status gpu_launch_probe(const device *d, const peak_probe *p, const run_env *env,
-                              buffer *code, const char *helpers, double unit, double *work) {
+                              buffer *code, const char *text, double unit, double *work) {
   source_define(code, "THREADS", GROUP_THREADS);
   source_define(code, "SUMS", SUMS);
   source_define(code, "READS", !p->precision);
-  buffer_printf(code, "%s%s%s", helpers, gpu_text_probe_arguments, gpu_text_probe);
+  buffer_printf(code, "%s%s", gpu_text_probe_arguments, text);
   layer l = {.device = d};
   PASS(gpu_compile(&l, code));
 
@@ -36,5 +36,6 @@ ingot_status gpu_probe(const device *d, const peak_probe *p, const run_env *env,
   *work = 0;
   if (p->precision && strcmp(p->precision, "fp32") != 0) return INGOT_OK;
   // A vector is read and written, or takes four multiply-adds.
-  return gpu_launch_probe(d, p, env, &(buffer){0}, "", p->precision ? 8 : 2 * VECTOR_BYTES, work);
+  return gpu_launch_probe(d, p, env, &(buffer){0}, gpu_text_probe,
+                          p->precision ? 8 : 2 * VECTOR_BYTES, work);
 }

@@ -24,10 +24,9 @@ const rule cuda_rules[] = {
 // over blocks of s pixels. Where that would not pay, s is 1 and the convolution keeps its window.
 static bool fold_pixels(node *n, patch *p) {
   enum { UNIT = 8, MOST_STEM_CHANNELS = 4, FEWEST_FILTERS = 16 };
-  if (!cuda_conv_kernel.accepts(n) || node_keeps_float32(n) || rank_of(n->in[0]) == UNKNOWN_RANK)
-    return false;
+  if (!is_plain_convolution(n) || rank_of(n->in[0]) == UNKNOWN_RANK) return false;
   const tensor *w = &n->in[1]->constant->tensor, x = type_tensor(type_of(n->in[0]), NULL);
-  if (w->shape[1] % UNIT == 0 || w->shape[0] < FEWEST_FILTERS || attr_int(n, "group", 1) != 1 ||
+  if (w->shape[1] % UNIT == 0 || w->shape[0] < FEWEST_FILTERS ||
       !dim_is_known(type_of(n->in[0])->dims[1]))
     return false;
   const window conv = window_of(n, &x, w, &x);

@@ -35,12 +35,6 @@ static ingot_status fold_compile(layer *l) {
                        TEXTS(gpu_text_fold_pixels_arguments, gpu_text_fold_pixels));
 }
 
-static void fold_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                         layout *out_layouts) {
-  in_layouts[0].kind = LAYOUT_ANY;
-  out_layouts[0] = layout_lanes(out->rank, 1);
-}
-
 static ingot_status fold_bind(step *s, arena *memory) {
   fold_pixels_arguments a = {
       has_fours_along(s->out, 1) << 1,           .work = (int)(tensor_count(s->out) / 4),
@@ -55,6 +49,7 @@ static ingot_status fold_bind(step *s, arena *memory) {
           ceil_div(a.work, GROUP_THREADS), GROUP_THREADS, 2, {s->in, s->out}, &a, sizeof a});
 }
 
-const kernel cuda_fold_pixels_kernel = {"fold-pixels",           fold_accepts,
-                                        .compile = fold_compile, .layouts = fold_layouts,
-                                        .bind = fold_bind,       .run = run_launch};
+const kernel cuda_fold_pixels_kernel = {
+    "fold-pixels",           fold_accepts,
+    .compile = fold_compile, .layouts = any_input_to_channels_last,
+    .bind = fold_bind,       .run = run_launch};

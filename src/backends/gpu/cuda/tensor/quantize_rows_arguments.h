@@ -1,0 +1,4 @@
+typedef struct {
+  int vectors;
+  int rows, length;
+} quantize_rows_arguments;
