@@ -41,7 +41,8 @@ def chain(count: int) -> onnx.ModelProto:
 
 def layers(count: int, width: int = WIDTH) -> onnx.ModelProto:
     """Residual blocks of four nodes and two initialisers."""
-    nodes, weights = [], {}
+    nodes: list[onnx.NodeProto] = []
+    weights: Weights = {}
     matrix, bias = noise(width, width), noise(width)
     for i in range(count // 4):
         weights |= {f"w{i}": matrix, f"b{i}": bias}
@@ -59,7 +60,8 @@ def weighty(megabytes: int) -> onnx.ModelProto:
 
 
 def convolutions(count: int, side: int = 8) -> onnx.ModelProto:
-    nodes, weights = [], {}
+    nodes: list[onnx.NodeProto] = []
+    weights: Weights = {}
     filters, ones = noise(3, 3, 3, 3), np.ones(3, np.float32)
     for i in range(count // 3):
         weights |= {f"w{i}": filters, f"s{i}": ones}

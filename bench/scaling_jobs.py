@@ -156,7 +156,9 @@ def streams(folder: Path, count: int) -> Job:
     scene = ["-f", "lavfi", "-i", "testsrc=size=320x240:duration=1", "-pix_fmt", "yuv420p"]
     subprocess.run(["ffmpeg", "-v", "error", *scene, str(clip)], check=True)
     sources = [f"s{i}={clip}" for i in range(count)]
-    return lambda cost: run(cost, "video", model, *sources, "--track", "--jsonl", "-")
+    return lambda cost: run(
+        cost, "video", model, *sources, "--head=end2end", "--track", "--jsonl=-"
+    )
 
 
 def calibration(folder: Path, graph: onnx.ModelProto, side: int, count: int) -> Job:

@@ -68,6 +68,7 @@ IN_THE_SOURCE = {
 }
 # These are a library's own, or the sum of its buffer and ours.
 NOT_OURS = [
+    "Pixels of a frame",
     "RPCs that a client cancels on one connection",
     "Requests that an HTTP client sends ahead",
 ]
