@@ -8,11 +8,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from graphs import Graph
 from libingot import Engine, IngotError
-from limits_page import numbers, stated
+from limits_page import is_sanitized, numbers, stated
 
 MEMORY, STEPS = "Memory that a model expands to", "Steps to prepare a model"
 HUGE, SIDE = 25 * 10**9, 160_000
 ONE = np.ones((1, 1), np.float32)
+costly = pytest.mark.skipif(is_sanitized(), reason="under ASan it takes gigabytes, or a minute")
 
 
 def filled(g, *shape):
@@ -133,6 +134,7 @@ def sparse(count):
     return model
 
 
+@costly
 def test_memory(load):
     """Its zeros are never touched. The graph itself takes a few kilobytes."""
     base, factor = numbers(MEMORY)
@@ -156,6 +158,7 @@ def test_steps(load):
     load(model(most + 1), refusal=f"the limit is {most} (2^29, and {factor} for each")
 
 
+@costly
 def test_the_refusal_says_what_would_allow_it(load):
     model = sparse(5 << 29)
     needed = re.search(r"at least (\d+)G", load(model, refusal="--memory-limit").stderr)[1]
@@ -208,6 +211,7 @@ def test_names_in_functions(load):
     load(calling(1, 1, NEGATE, "n" * (most - 1)), refusal=f"over {most} bytes")
 
 
+@costly
 def test_nodes(load):
     base, share = numbers("Nodes")
     unused = [helper.make_node("Constant", [], [f"{i}"], value_int=0) for i in range(498)]
@@ -228,11 +232,13 @@ def test_functions_that_double(load):
     load(calling(40, 2, NEGATE, ""), refusal="too many nodes")
 
 
+@costly
 def test_functions_that_repeat_a_large_attribute(load):
     table = helper.make_node("Constant", [], ["table"], value_floats=[0.0] * 20_000)
     load(calling(40, 2, [table, *NEGATE]), refusal="the limit is")
 
 
+@costly
 def test_loops_that_are_read_again_and_again(load):
     """Each body changes its value's shape, so it is read twice each time."""
     g = Graph()
