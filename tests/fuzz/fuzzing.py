@@ -63,7 +63,7 @@ def fuzz(parser, options, folder):
     command = [options.programs.resolve() / f"fuzz_{parser}", corpus, f"-dict={corpus}.dict"]
     command += [f"-artifact_prefix={home / parser}-", f"-max_len={files.LARGEST * 2}"]
     # The entropic schedule's bookkeeping takes longer than these runs do.
-    command += ["-timeout=60", "-len_control=0", "-entropic=0"]
+    command += ["-timeout=60", "-len_control=0", "-entropic=0", "-mutate_depth=2"]
     if options.brief:
         # Much the same inputs each time, so that a failure comes from the change in hand.
         command += [f"-runs={PARSERS[parser][2]}", "-seed=1", "-use_cmp=0", "-use_memmem=0"]

@@ -16,8 +16,14 @@ typedef struct {
   buffer *out;
 } mutation;
 
-// 0 if it is not a message. Text may pass for one, which does no harm.
+static bool is_text(pb_reader r) {
+  while (r.at < r.end && *r.at >= ' ' && *r.at <= '~') r.at++;
+  return r.at == r.end;
+}
+
+// 0 if it is not a message.
 static size_t count_fields(pb_reader r) {
+  if (is_text(r)) return 0;
   pb_damage damage = PB_SOUND;
   r.damage = &damage;
   size_t count = 0;
@@ -34,6 +40,28 @@ static pb_field pick_field(uint64_t *random, pb_reader r, size_t count, pb_reade
     whole->end = r.at;
   }
   return field;
+}
+
+// How much there is to gain by changing it. Another name mostly just breaks a reference.
+static size_t weight_of(pb_field field, int depth) {
+  if (field.wire != PB_BYTES) return depth ? 8 : 2;
+  if (is_text(field.bytes)) return 1;
+  if (depth >= DEEPEST || !count_fields(field.bytes)) return 12;
+  size_t sum = 1;
+  for (pb_field inner; pb_next(&field.bytes, &inner);) sum += weight_of(inner, depth + 1);
+  return sum;
+}
+
+static pb_field pick_by_weight(uint64_t *random, pb_reader r, int depth, pb_reader *whole) {
+  pb_field chosen = {0}, field;
+  size_t sum = 0;
+  for (const uint8_t *start = r.at; pb_next(&r, &field); start = r.at) {
+    size_t weight = weight_of(field, depth);
+    if (random_below(random, sum += weight) >= weight) continue;
+    chosen = field;
+    *whole = (pb_reader){start, r.at, r.damage};
+  }
+  return chosen;
 }
 
 static int64_t changed_integer(uint64_t *random, uint64_t old) {
@@ -120,23 +148,18 @@ static void change_field(mutation m, pb_field field, pb_reader donor, int depth)
 }
 
 static void change_message(mutation m, pb_reader message, pb_reader donor, int depth) {
-  size_t count = count_fields(message), gifts = count_fields(donor);
+  size_t gifts = count_fields(donor);
   pb_reader old = message, other = message;
-  pb_field field = pick_field(m.random, message, count, &old);
-  // The larger of two, so that most changes go where the contents are.
-  pb_field rival = pick_field(m.random, message, count, &other);
-  if (pb_size(other) > pb_size(old) && (!depth || random_below(m.random, 2))) {
-    field = rival;
-    old = other;
-  }
+  pb_field field = pick_by_weight(m.random, message, depth, &old);
   buffer_append(m.out, message.at, (size_t)(old.at - message.at));
   pb_reader alike = pick_alike(m.random, donor, field.number);
-  size_t way = random_below(m.random, 24);
-  if (gifts && (way < 4 || !count_fields(alike) || !count_fields(field.bytes))) {
+  bool is_message = field.wire == PB_BYTES && count_fields(field.bytes);
+  size_t way = random_below(m.random, !is_message ? 8 : depth ? 24 : 200);
+  if (gifts && depth && (way < 4 || !is_message)) {
     if (way % 2) buffer_append(m.out, old.at, pb_size(old));
     pick_field(m.random, donor, gifts, &other);
     buffer_append(m.out, other.at, pb_size(other));
-  } else if (gifts || way > 1) {
+  } else if (way > 1) {
     change_field(m, field, alike, depth);
   } else if (way) {
     for (size_t copies = random_below(m.random, 8) ? 2 : 10; copies; copies--)
@@ -145,14 +168,32 @@ static void change_message(mutation m, pb_reader message, pb_reader donor, int d
   buffer_append(m.out, old.end, (size_t)(message.end - old.end));
 }
 
+// Gives every field 1 of some small value another. In ONNX those are the lengths and the element
+// types, which must often change together.
+static void change_everywhere(uint64_t *random, const uint8_t *message, size_t size, buffer *out) {
+  enum { TAG = 1 << 3 | PB_VARINT };
+  size_t start = random_below(random, size);
+  const uint8_t *found = memchr(message + start, TAG, size - 1 - start);
+  uint8_t to = (uint8_t)random_below(random, random_below(random, 2) ? 3 : 29);
+  for (size_t i = 0; i < size; i++) {
+    bool is_alike = found && i && message[i - 1] == TAG && message[i] == found[1];
+    buffer_append(out, is_alike ? &to : &message[i], 1);
+  }
+}
+
 void protobuf_mutate(const uint8_t *message, size_t size, const uint8_t *donor, size_t donor_size,
                      uint64_t *random, buffer *out) {
   pb_damage damage = PB_SOUND;
   pb_reader whole = {message, message + size, &damage};
+  // libFuzzer offers a donor every second time, but a graft seldom takes.
+  if (random_below(random, 3)) donor_size = 0;
   if (!donor_size) donor = message;
-  if (count_fields(whole) && random_below(random, 10))
+  size_t way = count_fields(whole) ? random_below(random, 16) : 0;
+  if (way > 3)
     change_message((mutation){random, whole, out}, whole,
                    (pb_reader){donor, donor + donor_size, &damage}, 0);
+  else if (way)
+    change_everywhere(random, message, size, out);
   else
     bytes_mutate(message, size, out);
 }

@@ -3,8 +3,8 @@
 import subprocess
 
 import numpy as np
-
 from file_seeds import integers, model_of
+
 from libingot import BUILD_DIR
 from quantized_graphs import QuantizedGraph
 
