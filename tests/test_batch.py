@@ -175,7 +175,7 @@ def test_results_as_an_editor_saves_them(cli, model, photos, results):
     results.write_text(text.replace("\n", "\r\n\r\n"), newline="")
     assert as_json(cli("batch", model, photos, "--json"))["resumed"] == 12
     spoilt = [(start + text).encode() for start in ("\ufeff", "[]\n", "\0" * 9)]
-    for saved in text.encode("utf-16"), *spoilt:
+    for saved in text.encode("utf-16"), text.replace("\n", "\r").encode(), *spoilt:
         results.write_bytes(saved)
         assert "line 1 of" in cli("batch", model, photos, status=1).stderr
         assert results.read_bytes() == saved

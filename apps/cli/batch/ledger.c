@@ -56,7 +56,8 @@ static outcome read_results(ledger *l) {
     if (!recall(l, line, (size_t)size)) break;
     whole += size;
   }
-  bool is_damaged = size > 0 && line[size - 1] == '\n';
+  // Lines that end in CR alone must not pass for one that was cut short.
+  bool is_damaged = size > 0 && (line[size - 1] == '\n' || strchr(line, '\r'));
   free(line);
   if (is_damaged)
     return FAIL(
