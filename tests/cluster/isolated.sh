@@ -9,5 +9,9 @@ walls='--map-root-user --net --pid --fork --kill-child --mount-proc'
 if unshare $walls ip link set lo up 2>/dev/null; then
   exec unshare $walls sh -c 'ip link set lo up && "$@"; exit $?' sh "$@"
 fi
-echo "This system allows no user namespaces, so the tests share the host's network." >&2
+if [ -z "${SHARE_NETWORK:-}" ]; then
+  echo "This system allows no user namespaces. Set SHARE_NETWORK=1 to test on the host's network," >&2
+  echo "where other machines may reach some of Ray's ports." >&2
+  exit 1
+fi
 exec "$@"
