@@ -1,5 +1,5 @@
-"""Replays what fuzzing has found. findings/expected.txt has a line for each input: its path, and a
-part of what the harness must print."""
+"""Replays the inputs that a parser must go on handling, such as what fuzzing finds. Each has a line
+in findings/expected.txt: its path, and a part of what the harness must print."""
 
 import os
 import subprocess
