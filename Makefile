@@ -11,6 +11,7 @@ VIDEO_TEST_PACKAGES = ffmpeg opencv-doc mosquitto mosquitto-clients python3-gi \
 OPENCL_PACKAGES = pocl-opencl-icd ocl-icd-opencl-dev oclgrind
 # The package is left in BUILD/python. Every environment can import it, whichever one built it.
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
+PARALLEL_PYTEST = .venv-test/bin/pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadgroup
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all help deps install demo test test-build test-models test-torch test-arm64 sanitize lint \
@@ -73,8 +74,8 @@ test-build: deps .venv-test/ready .venv-perf/ready
 	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(WITH_PYTHON) $(CMAKE_ARGS)"
 
 test: test-build ## run the tests
-	ctest --test-dir build --output-on-failure
-	.venv-test/bin/pytest
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+	$(PARALLEL_PYTEST)
 
 test-models: test-build .venv-bench/ready ## test the larger real models (installs PyTorch)
 	.venv-bench/bin/pytest -m models
@@ -96,10 +97,10 @@ endif
 sanitize: test-build ## run the tests under ASan and UBSan, and the server and the video pipeline under TSan
 	cmake --preset sanitize $(WITH_PYTHON)
 	cmake --build build-sanitize --parallel $(JOBS)
-	ctest --test-dir build-sanitize --output-on-failure
+	ctest --test-dir build-sanitize --parallel $(JOBS) --output-on-failure
 	INGOT_BUILD_DIR=$(CURDIR)/build-sanitize ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
-	  .venv-test/bin/pytest -m "not soak and not models and not arm64 and not installs and not footage" \
+	  $(PARALLEL_PYTEST) -m "not soak and not models and not arm64 and not installs and not footage" \
 	  --ignore tests/device/test_nvrtc.py
 	cmake --preset threads
 	cmake --build build-threads --parallel $(JOBS) --target ingot_serve ingot_video

@@ -12,6 +12,17 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Shares the tests among processes. A file's stay together, with its servers and models; so do
+    the devices', since the last of them compiles the kernels that the others have used."""
+    if not config.pluginmanager.hasplugin("xdist"):
+        return
+    for item in items:
+        group = "device" if item.path.parent.name == "device" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_runtest_setup(item):
     on_cuda = os.environ.get("INGOT_TEST_DEVICE", "").startswith("cuda")
     if item.get_closest_marker("gpu") and not on_cuda:
