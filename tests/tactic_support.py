@@ -8,11 +8,11 @@ from libingot import library
 
 
 @contextmanager
-def debug_log():
+def debug_log(level=0):
     lines = []
     handler_type = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
     handler = handler_type(lambda user, level, text: lines.append(text.decode()))
-    library().ingot_set_log_handler(handler, None, 0)
+    library().ingot_set_log_handler(handler, None, level)
     try:
         yield lines
     finally:

@@ -98,7 +98,7 @@ class Engine:
         self.inputs, self._prepared, self.outputs = map(_infos, (inputs, prepared, outputs))
         self.overridable_inputs = tuple(overridable)
         self.metadata = MappingProxyType(dict(metadata))
-        self._input_names = tuple(info.name for info in self.inputs)
+        self._input_names = dict.fromkeys(info.name for info in self.inputs)
         self._output_names = tuple(info.name for info in self.outputs)
         self._device = ""
         self._source: Source | None = None

@@ -7,6 +7,7 @@ from tensor_core_support import TOLERANCES, check, inner
 
 from graphs import Graph, assert_close, kernels, load, rules
 from quantized_graphs import QuantizedGraph
+from tactic_support import debug_log
 
 pytestmark = pytest.mark.gpu
 
@@ -67,7 +68,7 @@ def test_a_shortcut_with_an_activation_of_its_own_stays():
 def upsampled(g, side, scales, **modes):
     small, large = inner(g, 2, 16, "h", 3), inner(g, 2, 72, "large", int(3 * scales[1]))
     parts = [g.Resize(small, "", [1.0, 1, *scales], **modes), large][:: -1 if side else 1]
-    return g.Relu(pointwise(g, g.Concat(*parts, axis=1), 88, 24))
+    return g.Relu(pointwise(g, g.Concat(*parts, axis=-3 if side else 1), 88, 24))
 
 
 @pytest.mark.usefixtures("own_kernel")
@@ -107,12 +108,18 @@ def head(g, x, height, width, cuts, decode):
     return g.Reshape(boxes, [-1, 3 * height * width, 13])
 
 
-def check_heads(g, cuts, decode):
+def check_heads(g, cuts, decode, **options):
     sizes = (9, 7), (2, 3)
     heads = [head(g, inner(g, "n", 16, *size), *size, cuts, decode) for size in sizes]
     feeds = [g.feeds(n=2), g.feeds(n=1)]
     return check_on_device(
-        g, g.Concat(*heads, axis=1), feeds=feeds, tolerance=1e-3, precision="fp16", batch=2
+        g,
+        g.Concat(*heads, axis=1),
+        feeds=feeds,
+        tolerance=1e-3,
+        precision="fp16",
+        batch=2,
+        **options,
     )
 
 
@@ -128,6 +135,19 @@ def test_a_head_is_decoded_by_its_convolution_straight_into_the_output(cuts):
 
     # Each head has a Neg and a change of layout before it.
     assert check_heads(g, cuts, decode)["launches"] == 2 * 3
+
+
+@pytest.mark.parametrize("kept", ["Concat", "Transpose", "Split"])
+def test_a_node_that_keeps_float32_is_not_fused(kept):
+    g = Graph()
+
+    def decode(centre, size, scores, shape):
+        return g.Mul(centre, 2.0), size, scores
+
+    assert "fuse_head" not in rules(check_heads(g, "split", decode, keep=f"fp32:{kept}"))
+    g = Graph()
+    y, feeds = upsampled(g, 0, [2, 2]), [g.feeds(h=4, large=8)]
+    assert "join_upsampled" not in rules(check(g, [y], feeds=feeds, keep="fp32:Concat"))
 
 
 @pytest.mark.parametrize("kind", ["cubic", "reordered", "by sample"])
@@ -170,5 +190,7 @@ def test_branches_keep_the_order_that_their_memory_needs():
     model = g.model(x, g.Concat(first, g.Softmax(first, axis=2), axis=1))
     engine, reference = load(model, device=DEVICE, fallback=0), load(model, optimize=0)
     assert engine.describe()["launches"] > 256
-    for feeds in (g.feeds() for _ in range(3)):
-        assert_close(engine.run(feeds), reference.run(feeds), TOLERANCES["fp32"])
+    with debug_log(level=1) as lines:
+        for feeds in (g.feeds() for _ in range(3)):
+            assert_close(engine.run(feeds), reference.run(feeds), TOLERANCES["fp32"])
+    assert not [line for line in lines if "layer by layer" in line]

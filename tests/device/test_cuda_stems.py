@@ -41,6 +41,20 @@ def test_bytes_are_converted_and_normalised_before_they_are_padded():
     assert [k for k in kernels(report) if k != "view"] == ["stem", "elementwise"]
 
 
+def test_nothing_is_taken_in_across_a_node_that_keeps_float32():
+    g = Graph()
+    x = g.Transpose(g.Add(g.input(1, 9, 9, 3), 2.0), perm=[0, 3, 1, 2])
+    report = check(g, [g.conv(x, 3, 16, strides=[2, 2])], keep="fp32:Transpose")
+    assert "make_float_stem" in rules(report) and "normalize_input" not in rules(report)
+
+
+def test_nothing_is_taken_in_from_before_quantising():
+    g = Graph()
+    codes = g.QuantizeLinear(g.Add(g.input(1, 3, 9, 9), 3.0), 0.03125, np.uint8(0))
+    y = g.conv(g.Div(g.Cast(codes, to=1), 255.0), 3, 16, strides=[2, 2])
+    assert "quantize_input" in rules(check(g, [y]))
+
+
 def test_what_has_another_reader_stays_outside():
     g = Graph()
     x = g.Add(g.input(1, 3, 9, 9), 1.0)

@@ -115,7 +115,11 @@ def test_attention_passes_over_padding_only_where_nothing_else_counts():
     feeds[mask][0, ..., 30:] = np.finfo(np.float32).min
     feeds[mask][1, ..., 10:127] = feeds[mask][1, ..., 128:] = -np.inf
     feeds[mask][2] = -61_000  # All alike, so every key counts.
-    check(g, [attend(g, q, k, v, mask)], feeds=[feeds])
+    by_row = g.input(1, 1, 20, 200)
+    feeds[by_row] = np.zeros((1, 1, 20, 200), np.float32)
+    feeds[by_row][..., 64:] = -np.inf
+    feeds[by_row][..., 3, 170] = 5
+    check(g, [attend(g, q, k, v, mask), attend(g, q, k, v, by_row)], feeds=[feeds])
 
 
 def test_attention_takes_float32_operands_in_any_order():

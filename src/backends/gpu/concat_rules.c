@@ -4,7 +4,7 @@
 #include "ops/emit.h"
 
 static bool is_concat_like(const node *other, const node *n) {
-  return other && other->op == &op_concat && attr_int(other, "axis", 0) == attr_int(n, "axis", 0);
+  return other && other->op == &op_concat && cut_axis(other) == cut_axis(n);
 }
 
 // Whether `v` is the first `count` parts of `n`, which it may itself have in terms of others.

@@ -34,6 +34,12 @@ ingot_status gpu_probe(const device *d, const peak_probe *p, const run_env *env,
 ingot_status gpu_launch_probe(const device *d, const peak_probe *p, const run_env *env,
                               buffer *code, const char *text, double unit, double *work);
 
+// A Concat's or a Split's, counted from the first; negative if the rank is not known.
+static inline int64_t cut_axis(const node *n) {
+  const int64_t axis = attr_int(n, "axis", 0), rank = n->out[0] ? n->out[0]->fact.type.rank : 0;
+  return axis < 0 && rank > 0 ? axis + rank : axis;
+}
+
 void source_define(buffer *code, const char *name, int64_t number);
 // For an operand of floats or uint8 codes, such as "X": defines the type X_TYPE, and X_LOAD(p),
 // X_STORE(p, x), X_LOAD4(p) and X_STORE4(p, x4), which take and give floats. NULL is as float32.

@@ -164,6 +164,14 @@ static void round_to_tf32(const char *text, void *const *operands) {
   OPERAND(uint32_t, 0) = isnan(OPERAND(float, 1)) ? 0x7fffffff : (bits + 0x1000) & ~0x1fffU;
 }
 
+static void power_of_two(const char *text, void *const *operands) {
+  OPERAND(float, 0) = exp2f(OPERAND(float, 1));
+}
+
+static void invert(const char *text, void *const *operands) {
+  OPERAND(float, 0) = 1 / OPERAND(float, 1);
+}
+
 static void pick(const char *text, void *const *operands) {
   const float a = OPERAND(float, 1), b = OPERAND(float, 2);
   OPERAND(float, 0) = isnan(a) || isnan(b) ? NAN : text[1] == 'a' ? fmaxf(a, b) : fminf(a, b);
@@ -189,6 +197,8 @@ const instruction warp_instructions[] = {
     {"cvt.rn.f16x2.f32", round_to_halves},
     {"cvt.rn.bf16x2.f32", round_to_bfloats},
     {"cvt.rna.tf32.f32", round_to_tf32},
+    {"ex2.approx", power_of_two},
+    {"rcp.approx", invert},
     {"max.NaN.f32", pick},
     {"min.NaN.f32", pick},
     {0},

@@ -479,9 +479,10 @@ static void free_recording(driver_device *d, driver_recording *r) {
 static ingot_status last_recorded(driver_queue *q, void *const **nodes, size_t *count) {
   unsigned state;
   const cu_graph_node *found = NULL;
+  const cu_edge_data *edges;  // Unless they are asked for, the call may fail.
   PASS(enter_device(q->device));
   const unsigned error =
-      cu.StreamGetCaptureInfo(q->stream, &state, NULL, NULL, &found, NULL, count);
+      cu.StreamGetCaptureInfo(q->stream, &state, NULL, NULL, &found, &edges, count);
   *nodes = (void *const *)found;
   if (!found) *count = 0;  // The capture has been spoilt, which its end will report.
   return cuda_status(leave(error), "looking at a captured graph");

@@ -80,7 +80,9 @@ static bool trace_curve(const node *join, int input, curve *c) {
 // What `part` is a view of, if it is all of that but for the last axis, where it begins at `start`.
 static const value *whole_of(const value *part, int64_t start) {
   const node *n = part->producer;
-  if (!n || (n->op != &op_split && n->op != &op_slice) || rank_of(n->in[0]) != RANK) return NULL;
+  if (!n || (n->op != &op_split && n->op != &op_slice) || rank_of(n->in[0]) != RANK ||
+      node_keeps_float32(n))
+    return NULL;
   tensor in[5] = {0}, view = type_tensor(type_of(part), NULL);
   for (int i = 0; i < n->in_count; i++) {
     if (i && n->in[i] && !n->in[i]->fact.data) return NULL;
@@ -104,6 +106,7 @@ static const node *convolution_behind(const value *whole) {
   const node *conv = cut && value_sole_reader(cut->in[0]) ? cut->in[0]->producer : NULL;
   const int64_t *perm;
   if (!conv || !is_pointwise_convolution(conv) || node_input(conv, FUSED_RESIDUAL) ||
+      node_keeps_float32(turn) || node_keeps_float32(cut) ||
       attr_ints(turn, "perm", &perm) != RANK || perm[0] != 0 || perm[1] != 1 || perm[2] != 3 ||
       perm[3] != 4)
     return NULL;
@@ -146,7 +149,8 @@ static value *emit_coefficients(patch *p, const curve *c) {
 static bool fuse_head(node *n, patch *p) {
   const node *join = sole_producer_if(n->in[0], &op_concat);
   if (!join || rank_of(n->in[0]) != RANK || rank_of(n->out[0]) != 3 ||
-      join->in_count > MOST_PARTS || (attr_int(join, "axis", 0) + RANK) % RANK != ENTRY_AXIS)
+      join->in_count > MOST_PARTS || cut_axis(join) != ENTRY_AXIS || node_keeps_float32(join) ||
+      node_keeps_float32(n))
     return false;
   const tensor_type *boxes = type_of(n->in[0]), *rows = type_of(n->out[0]);
   if (!dim_is_known(type_span(boxes, 1, RANK)) || dim_is(type_span(boxes, 1, RANK), 0) ||

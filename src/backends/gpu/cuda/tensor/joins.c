@@ -111,7 +111,7 @@ static bool repeats_pixels(const node *n, int64_t *repeats) {
 // Conv(Concat(Resize(a), b)) reads `a` where it lies.
 static bool join_upsampled(node *n, patch *p) {
   const node *join = is_pointwise_convolution(n) ? sole_producer_if(n->in[0], &op_concat) : NULL;
-  if (!join || join->in_count != 2 || attr_int(join, "axis", 0) != 1) return false;
+  if (!join || join->in_count != 2 || cut_axis(join) != 1 || node_keeps_float32(join)) return false;
   for (int side = 0; side < 2; side++) {
     const node *resize = sole_producer_if(join->in[side], &op_resize);
     int64_t repeats[2];

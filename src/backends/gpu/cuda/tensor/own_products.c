@@ -37,7 +37,7 @@ ingot_status own_product_compile(layer *l) {
   source_typed_operand(&code, "W", product_weight_dtype(l));
   source_ending(&code, n, product_weight_dtype(l));
   source_define(&code, "HAS_RESIDUAL", node_input(n, FUSED_RESIDUAL) != NULL);
-  
+
   source_define(&code, "IS_INTEGER", is_integer_product(n));
   source_define(&code, "SCALES_BY_ROWS", differs_by_row(n, INTEGER_X_SCALE));
   source_define(&code, "ZEROS_BY_ROWS", differs_by_row(n, INTEGER_X_ZERO));
@@ -47,7 +47,7 @@ ingot_status own_product_compile(layer *l) {
   source_define(&code, "TILE_ROWS", t->rows);
   source_define(&code, "TILE_COLUMNS", t->columns);
   source_define(&code, "SLICE_BYTES", t->slice_bytes);
-  source_define(&code, "STAGES", t->stages);
+  source_define(&code, "STAGES", stage_count(l, t));
   source_define(&code, "RESIDENT_GROUPS", t->resident);
   if (t->is_hopper) {
     source_hopper_product(&code, precision, t->columns);
@@ -80,6 +80,9 @@ static void describe_codes(const step *s, warp_product_arguments *a, layer_launc
                result = integer_coding(n, CODED_RESULT);
   l->operands[X_SCALES] = &s->in[INTEGER_X_SCALE];
   l->operands[X_ZEROS] = OPTIONAL_INPUT(n, s->in, INTEGER_X_ZERO);
+  double zero = 0;
+  const value *zeros = node_input(n, INTEGER_X_ZERO);
+  a->known_x_zero = !zeros || value_scalar(zeros, &zero) ? (int)zero : -1;
   a->residual_scale = residual.scale;
   a->residual_zero = residual.scale ? (float)residual.zero : 0;
   a->y_inverse_scale = result.scale ? 1 / result.scale : 0;

@@ -8,14 +8,14 @@
 enum { TIMED_TACTICS = 6 };
 
 static const product_tile tiles[] = {
-    {false, 128, 128, 256, 64, 4, 2, 1.15, 2, 4},
+    {false, 128, 128, 256, 64, 3, 2, 1.15, 2, 4},
     {false, 128, 64, 128, 64, 3, 3, 1, 2, 2},
     {false, 64, 64, 128, 64, 4, 4, 0.8, 2, 2},
     {false, 128, 32, 128, 64, 3, 4, 0.7, 4, 1},
     {false, 32, 32, 128, 128, 5, 4, 0.4, 1, 1},
     {true, 128, 256, 256, HOPPER_SLICE_BYTES, 4, 1, 2},
     {true, 128, 128, 256, HOPPER_SLICE_BYTES, 3, 2, 1.8},
-    {true, 128, 64, 256, HOPPER_SLICE_BYTES, 4, 3, 1.4},
+    {true, 128, 64, 256, HOPPER_SLICE_BYTES, 3, 3, 1.4},
     {true, 128, 32, 256, HOPPER_SLICE_BYTES, 3, 3, 0.9},
     // These leave room for the next kernel to start beside them.
     {true, 64, 64, 128, HOPPER_SLICE_BYTES, 6, 4, 1},
@@ -28,10 +28,15 @@ static int64_t unit_count(const layer *l) {
   return accelerator_facts(l->device->accelerator)->compute_units;
 }
 
+// Before 8.0 copies block, so only other groups can hide them, and those need the memory.
+int stage_count(const layer *l, const product_tile *t) {
+  return accelerator_facts(l->device->accelerator)->compute_capability < 80 ? 2 : t->stages;
+}
+
 // As the kernels lay it out. A shallow product asks for fewer stages, so more groups fit.
-static size_t shared_bytes_of(const product_tile *t, int64_t slices) {
+static size_t shared_bytes_of(const layer *l, const product_tile *t, int64_t slices) {
   const int64_t pitch = t->slice_bytes + (t->is_hopper ? 0 : 16);
-  const int64_t stages = min_i64(t->stages, slices) * (t->rows + t->columns) * pitch;
+  const int64_t stages = min_i64(stage_count(l, t), slices) * (t->rows + t->columns) * pitch;
   const int64_t sums = (int64_t)sizeof(float) * warps_deep(t) * t->rows * (t->columns + 8);
   const int64_t barriers = t->is_hopper ? 8 * t->stages + HOPPER_ALIGNMENT : 0;
   return 3 * sizeof(float) * (size_t)t->columns + (size_t)(barriers + max_i64(stages, sums));
@@ -53,7 +58,7 @@ product_grid grid_of(const layer *l, const tactic *choice, const tensor *out) {
     g.groups *= 2;
   }
   g.slices_each = (int)ceil_div(slices, g.splits);
-  g.shared_bytes = shared_bytes_of(t, g.slices_each);
+  g.shared_bytes = shared_bytes_of(l, t, g.slices_each);
   return g;
 }
 
@@ -77,7 +82,7 @@ int own_product_tactics(const layer *l, const tensor *out, tactic *list) {
                      .precision = precision};
     const product_tile *t = tile_of(&choice);
     if ((t->is_hopper && !has_hopper_products(l->device, precision)) ||
-        shared_bytes_of(t, t->stages) > room || (i % 2 && (!t->is_hopper || t->resident == 1)))
+        shared_bytes_of(l, t, t->stages) > room || (i % 2 && (!t->is_hopper || t->resident == 1)))
       continue;
     const product_grid g = grid_of(l, &choice, out);
     if (i % 2 && g.splits == 1) continue;

@@ -20,6 +20,7 @@ typedef struct {
 } product_grid;
 
 const product_tile *tile_of(const tactic *t);
+int stage_count(const layer *l, const product_tile *t);
 static inline int warps_deep(const product_tile *t) {
   return t->is_hopper ? 1 : t->threads / WARP / t->warps_down / t->warps_across;
 }

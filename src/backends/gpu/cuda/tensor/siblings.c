@@ -8,7 +8,7 @@ typedef enum { ANYWHERE, FIRST, LAST, NOWHERE } place;
 
 // A Concat of channels whose readers do not mind gaps between its pixels.
 static bool is_widenable(const node *join) {
-  if (join->op != &op_concat || attr_int(join, "axis", 0) != 1 || join->in_count < 2 ||
+  if (join->op != &op_concat || cut_axis(join) != 1 || join->in_count < 2 ||
       !dim_is_known(type_of(join->out[0])->dims[1]) ||
       dim_value(type_of(join->out[0])->dims[1]) % 8)
     return false;
@@ -61,7 +61,7 @@ static bool merge_siblings(node *n, patch *p) {
 // The convolution that `v` is the first or the last channels of.
 static value *whole_of(const value *v, bool is_first) {
   const node *split = sole_producer_if(v, &op_split);
-  if (!split || attr_int(split, "axis", 0) != 1 || split->out_count < 2 ||
+  if (!split || cut_axis(split) != 1 || split->out_count < 2 ||
       v != split->out[is_first ? 0 : split->out_count - 1])
     return NULL;
   return sole_producer_if(split->in[0], &op_fused_conv) ? split->in[0] : NULL;

@@ -108,7 +108,7 @@ static ingot_status stem_pack(const layer *l, void *packed, block *spare) {
     const int64_t across = i % f.kernel[1], line = i / f.kernel[1] % f.kernel[0];
     const int64_t plane = i / f.kernel[1] / f.kernel[0];
     const float weight = (float)tensor_get(&w, i);
-    store_weights(&weight, 1, 1, is_integer(n) ? INGOT_FLOAT16 : weight_dtype(l), packed,
+    store_weights(&weight, 1, 1, is_integer(n) ? INGOT_FLOAT16 : stored_floats(l->device), packed,
                   plane / f.channels * f.weights_pitch / 2 + line * f.line_units * 8 +
                       across * f.pixel_channels + plane % f.channels);
   }

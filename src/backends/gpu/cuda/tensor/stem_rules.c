@@ -44,7 +44,7 @@ static const node *absorbable(const value *v) {
 static value *picture_of(const node *stem, int *axis) {
   const node *turn = sole_producer_if(stem->in[0], &op_transpose);
   const int64_t *perm;
-  const bool is_turned = turn && attr_ints(turn, "perm", &perm) == 4;
+  const bool is_turned = turn && !node_keeps_float32(turn) && attr_ints(turn, "perm", &perm) == 4;
   *axis = is_turned ? (int)perm[1] : 1;
   return is_turned ? turn->in[0] : stem->in[0];
 }
@@ -64,9 +64,15 @@ static bool read_bytes(node *n, patch *p) {
          replace_picture(n, p, cast->in[0], NO_ATTRS);
 }
 
+// The kernel quantises first of all, so nothing from before that can join it.
+static const node *step_before(const node *stem, int *axis) {
+  const value *picture = picture_of(stem, axis);
+  return integer_coding(stem, CODED_INPUT).scale ? NULL : absorbable(picture);
+}
+
 static bool quantize_input(node *n, patch *p) {
   int axis;
-  const node *coder = absorbable(picture_of(n, &axis));
+  const node *coder = step_before(n, &axis);
   return coder && coder->op == &op_recode && is_float32(coder->in[0]) &&
          !is_float32(coder->out[0]) && !node_input(coder, FUSED_RESIDUAL) &&
          fused_activation(coder).kind == ACTIVATION_NONE && !node_formula(coder) &&
@@ -76,7 +82,7 @@ static bool quantize_input(node *n, patch *p) {
 
 static bool normalize_input(node *n, patch *p) {
   int axis;
-  const node *last = absorbable(picture_of(n, &axis));
+  const node *last = step_before(n, &axis);
   if (!last || node_input(n, STEM_WEIGHT_SCALES) || !is_float32(last->out[0])) return false;
   const bool adds = last->op == &op_add || last->op == &op_sub;
   if (!adds && last->op != &op_mul && last->op != &op_div) return false;

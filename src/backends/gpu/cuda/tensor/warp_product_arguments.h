@@ -9,6 +9,7 @@ typedef struct {
   int x_pitch, w_pitch, y_pitch, residual_pitch;
   int terms_pitch;  // From the biases to the weights' scales, and on to their sums.
   epilogue_terms epilogue;
+  int known_x_zero;  // Negative unless it is a constant, which spares the first copies a wait.
   float residual_scale, residual_zero, y_inverse_scale, y_zero;
   // A JoinedConv's second input, whose channels follow so many of x's. `window` places it.
   int x_depth, second_pitch;
