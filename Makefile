@@ -164,6 +164,6 @@ bench-video: test-build ## time the video pipeline beside OpenCV; ARGS names a Y
 	.venv-test/bin/python bench/video.py $(ARGS)
 
 clean: ## remove the builds and the Python environments
-	rm -rf build build-arm64 build-gpu build-sanitize build-threads .venv-*
+	rm -rf build build-* dist .venv-*
 
 include $(sort $(wildcard make/*.mk))

@@ -29,3 +29,6 @@ jobs:
       - name: Let git read the checkout, which another user owns
         run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
+        env:
+          # The container allows no user namespaces, and publishes no ports.
+          SHARE_NETWORK: "1"
