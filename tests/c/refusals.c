@@ -17,6 +17,12 @@ static enum { NOWHERE, AT_NEW_CALLERS, EVERYWHERE } forking;
 static enum { PARENT, REFUSED_ONCE, REFUSED_FOR_GOOD } role;
 static long children, failed_children;
 
+// A fork takes as long as the process is large, and ASan would hold on to 256 MB of freed memory.
+const char *__asan_default_options(void);
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+  return "quarantine_size_mb=1:malloc_context_size=4";
+}
+
 void refuse_only(long victim) {
   allocations = 0;
   doomed = victim;

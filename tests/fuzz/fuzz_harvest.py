@@ -3,11 +3,12 @@ under INGOT_FUZZ_SEEDS."""
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 import libingot
 
-LARGEST = 6000
+LARGEST, LONGEST_SECONDS = 6000, 0.02
 SEEDS = Path(os.environ["INGOT_FUZZ_SEEDS"])
 load, write_bytes, write_text = libingot.Engine.__init__, Path.write_bytes, Path.write_text
 
@@ -19,9 +20,12 @@ def keep(parser, contents):
 
 
 def load_and_keep(self, model, **options):
-    if isinstance(model, bytes):
-        keep("onnx", model)
-    load(self, model, **options)
+    start = time.thread_time()
+    try:
+        load(self, model, **options)
+    finally:
+        if isinstance(model, bytes) and time.thread_time() - start < LONGEST_SECONDS:
+            keep("onnx", model)
 
 
 def keeping_configs(write):
