@@ -8,6 +8,7 @@ enum { CHANNELS = 16, SIDE = 10, TAPS = 3, OUT_SIDE = SIDE - TAPS + 1, COLUMNS =
 
 typedef struct {
   float x[CHANNELS][SIDE][SIDE], filters[CHANNELS][CHANNELS][TAPS][TAPS], matrix[OUT_SIDE][COLUMNS];
+  float biases[CHANNELS];  // Without them, cuDNN would not be asked in float32.
 } operands;
 
 // A protobuf message, with room for the whole model.
@@ -45,10 +46,9 @@ static void wrap(message *m, size_t tag) {
 }
 
 // The tags below are those of onnx.proto.
-static void add_node(message *graph, const char *op, const char *x, const char *w, const char *y) {
+static void add_node(message *graph, const char *op, const char *const inputs[3], const char *y) {
   message node = {0};
-  add_text(&node, 1, x);
-  if (w) add_text(&node, 1, w);
+  for (int i = 0; i < 3 && inputs[i]; i++) add_text(&node, 1, inputs[i]);
   add_text(&node, 2, y);
   add_text(&node, 4, op);
   add_bytes(graph, 1, node.bytes, node.size);
@@ -82,11 +82,12 @@ static void add_value(message *graph, size_t tag, const char *name, const size_t
 
 static void write_model(const operands *o, message *m) {
   enum { INPUT = 11, OUTPUT = 12, GRAPH = 7, OPSET = 8 };
-  add_node(m, "Conv", "x", "filters", "sums");
-  add_node(m, "Relu", "sums", NULL, "features");
-  add_node(m, "MatMul", "features", "matrix", "y");
+  add_node(m, "Conv", (const char *[3]){"x", "filters", "biases"}, "sums");
+  add_node(m, "Relu", (const char *[3]){"sums"}, "features");
+  add_node(m, "MatMul", (const char *[3]){"features", "matrix"}, "y");
   add_weights(m, "filters", (size_t[]){CHANNELS, CHANNELS, TAPS, TAPS, 0}, o->filters,
               sizeof o->filters);
+  add_weights(m, "biases", (size_t[]){CHANNELS, 0}, o->biases, sizeof o->biases);
   add_weights(m, "matrix", (size_t[]){OUT_SIDE, COLUMNS, 0}, o->matrix, sizeof o->matrix);
   add_value(m, INPUT, "x", (size_t[]){1, CHANNELS, SIDE, SIDE, 0});
   add_value(m, OUTPUT, "y", (size_t[]){1, CHANNELS, OUT_SIDE, COLUMNS, 0});
@@ -106,7 +107,7 @@ static void fill(void *array, size_t bytes, uint32_t seed) {
 }
 
 static float feature(const operands *o, int channel, int row, int column) {
-  float sum = 0;
+  float sum = o->biases[channel];
   for (int c = 0; c < CHANNELS; c++)
     for (int i = 0; i < TAPS; i++)
       for (int j = 0; j < TAPS; j++)
@@ -161,6 +162,7 @@ static outcome test_there(const void *plan, json_object *result) {
   operands o;
   fill(o.filters, sizeof o.filters, RUNS);
   fill(o.matrix, sizeof o.matrix, RUNS + 1);
+  fill(o.biases, sizeof o.biases, RUNS + 2);
   ingot_options *options = NULL;
   ingot_engine *engine = NULL;
   ingot_context *context = NULL;
