@@ -29,8 +29,9 @@ def home(tmp_path, monkeypatch):
     (folder / "临时 文件").mkdir(parents=True)
     for name in [name for name in os.environ if name.startswith(("LC_", "PYTHONUTF8"))]:
         monkeypatch.delenv(name)
-    for name, value in {"LANG": "C", "LC_ALL": "C", "INGOT_PYTHON": sys.executable}.items():
-        monkeypatch.setenv(name, value)
+    for name in ("LANG", "LC_ALL"):
+        monkeypatch.setenv(name, "C")
+    monkeypatch.setenv("INGOT_PYTHON", os.environ.get("INGOT_PYTHON", sys.executable))
     monkeypatch.setenv("TMPDIR", str(folder / "临时 文件"))
     furnish(folder)
     weights = {"save_as_external_data": True, "location": "权重 文件.data", "size_threshold": 0}
@@ -116,6 +117,7 @@ def test_vendors_commands(cli, home):
     assert_logits(home, np.fromfile(written, np.float32))
 
 
+@pytest.mark.usefixtures("_plugin_python")
 def test_plugins(cli, home):
     shutil.copy(PLUGIN, home / "插件 1.so")
     (home / "插件 2.py").write_text(
