@@ -53,6 +53,9 @@ class Graph:
             raise AttributeError(op)
         return lambda *operands, **attributes: self.node(op, *operands, **attributes)
 
+    def silu(self, x):
+        return self.Mul(x, self.Sigmoid(x))
+
     def body(self, build, *inputs):
         """A graph for If, Loop or Scan. Each input is a type, or a type and a shape."""
         outer, self.nodes = self.nodes, []

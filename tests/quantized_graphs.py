@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto
+from onnxruntime import quantization
 
 from graphs import Graph
 
@@ -52,3 +53,13 @@ class QuantizedGraph(Graph):
 
     def coded_dense(self, x, depth, columns):
         return self.MatMul(x, self.coded_weights((depth, columns), 1))
+
+
+class Samples(quantization.CalibrationDataReader):
+    """Feeds for ONNX Runtime's quantiser."""
+
+    def __init__(self, feeds):
+        self.rest = iter(feeds)
+
+    def get_next(self):
+        return next(self.rest, None)

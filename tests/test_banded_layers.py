@@ -25,10 +25,6 @@ def check(g, *outputs, runs=({},)):
     return load(model, threads=1).describe()
 
 
-def silu(g, x):
-    return g.Mul(x, g.Sigmoid(x))
-
-
 def pointwise(g, x, channels, filters, **attributes):
     return g.conv(x, channels, filters, (1, 1), **attributes)
 
@@ -64,7 +60,7 @@ WINDOWS = {
     "mean-of-pads": pool("AveragePool", [3, 3], pads=[2, 1, 0, 1], count_include_pad=1),
 }
 FIRST_LAYERS = {
-    "stem": lambda g: silu(g, g.conv(g.input("n", 3, 148, 23), 3, 20, (7, 7), **HALVING)),
+    "stem": lambda g: g.silu(g.conv(g.input("n", 3, 148, 23), 3, 20, (7, 7), **HALVING)),
     "pointwise": lambda g: g.Clip(pointwise(g, g.input("n", 11, 73, 13), 11, 20), -1.0, 2.0),
 }
 
@@ -138,7 +134,7 @@ def test_every_tactic_at_any_shape(channels, kernel, threads, isa, tmp_path):
     if isa not in instruction_sets():
         pytest.skip(f"this processor lacks {isa}")
     g = Graph()
-    x = silu(g, g.conv(g.input("n", channels, "h", "w"), channels, 147, kernel))
+    x = g.silu(g.conv(g.input("n", channels, "h", "w"), channels, 147, kernel))
     y = WINDOWS["3x3"](g, x, 147)
     model = g.model(y, g.GlobalAveragePool(y))
     feeds = [g.feeds(**lengths) for lengths in SHAPES]
@@ -252,8 +248,8 @@ def test_a_gated_picture_with_a_second_reader_is_kept():
 
 def excited_block(g):
     x = WINDOWS["max"](g, g.Relu(g.conv(g.input(2, 3, 60, 22), 3, 12)), 12)
-    y = WINDOWS["3x3"](g, silu(g, pointwise(g, x, 12, 70)), 70)
-    gate = pointwise(g, silu(g, pointwise(g, g.GlobalAveragePool(y), 70, 5)), 5, 70)
+    y = WINDOWS["3x3"](g, g.silu(pointwise(g, x, 12, 70)), 70)
+    gate = pointwise(g, g.silu(pointwise(g, g.GlobalAveragePool(y), 70, 5)), 5, 70)
     return g.Add(pointwise(g, g.Mul(y, g.Sigmoid(gate)), 70, 12), x)
 
 

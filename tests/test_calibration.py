@@ -1,85 +1,27 @@
-"""INT8 calibration: its accuracy, its export, its caches and the search for layers to lift."""
+"""INT8 calibration: its accuracy, its export and its inputs."""
 
 import json
-import logging
 import pickle
-import struct
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import xxhash
-from onnx import numpy_helper
 
 import ingot
+from calibration_support import (
+    constants,
+    convolutional,
+    exported,
+    fragile,
+    input_coding,
+    integer_layers,
+    relative_error,
+    samples_of,
+    transformer,
+)
 from cli_support import as_json, classifier_model, noise_photo
 from graphs import Graph, oracle
-
-
-def silu(g, x):
-    return g.Mul(x, g.Sigmoid(x))
-
-
-def convolutional(seed=0):
-    """A residual block, a depthwise layer, a pool and a Concat, then a linear layer."""
-    g = Graph(seed)
-    x = g.Relu(g.conv(g.input("batch", 3, 16, 16), 3, 16))
-    y = g.Relu(g.Add(g.conv(g.Relu(g.conv(x, 16, 16)), 16, 32), g.conv(x, 16, 32, (1, 1))))
-    y = silu(g, g.conv(y, 32, 32, group=32))
-    y = g.Concat(y, g.MaxPool(y, kernel_shape=[3, 3], pads=[1] * 4), axis=1)
-    y = g.Flatten(g.GlobalAveragePool(g.Relu(g.conv(y, 64, 32, (1, 1)))))
-    return g, g.model(g.Gemm(y, g.normal(10, 32), g.normal(10), transB=1, alpha=0.5, beta=2.0))
-
-
-def transformer():
-    """One channel is 60 times the others, as in trained transformers."""
-    g = Graph()
-    tokens = g.Gather(g.normal(200, 32), g.input(1, "length", dtype=np.int64))
-    gains = np.r_[60, np.ones(31)]
-    x = g.LayerNormalization(tokens, gains, np.zeros(32))
-    q, k, v = (g.MatMul(x, g.normal(32, 32) / gains[:, None] / 6) for _ in range(3))
-    scores = g.Softmax(g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1])), 0.2))
-    mixed = g.Gelu(g.Add(g.dense(g.MatMul(scores, v), 32, 64), g.normal(64)))
-    return g, g.model(g.dense(mixed, 64, 32))
-
-
-def samples_of(g, count=16):
-    if g.inputs["x0"][1] == np.int64:
-        return [{"x0": g.random.integers(0, 200, (1, 5 + i))} for i in range(count)]
-    return [g.feeds(batch=1) for _ in range(count)]
-
-
-def relative_error(run, reference, samples):
-    got, wanted = (
-        np.concatenate([a.ravel() for s in samples for a in f(s).values()]).astype(float)
-        for f in (run, reference)
-    )
-    return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
-
-
-def exported(engine, folder):
-    engine.export(folder / "export.onnx")
-    return onnx.load(folder / "export.onnx")
-
-
-def constants(model):
-    return {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
-
-
-def input_coding(engine, folder):
-    """The range of the first tensor that is quantised."""
-    model = exported(engine, folder)
-    node = next(n for n in model.graph.node if n.op_type == "QuantizeLinear")
-    scale, zero = (float(constants(model)[name]) for name in node.input[1:])
-    return -zero * scale, (255 - zero) * scale
-
-
-def integer_layers(engine):
-    return [x["name"] for x in engine.describe()["layers"] if x["op"] in INTEGER_OPERATORS]
-
-
-INTEGER_OPERATORS = ("IntegerConv", "IntegerMatMul")
 
 
 @pytest.mark.parametrize(("make", "layers"), [(convolutional, 7), (transformer, 5)])
@@ -133,7 +75,7 @@ def test_weights_take_a_quarter(tmp_path):
 def test_a_wide_channel_does_not_take_all_the_codes():
     g = Graph()
     gains = np.r_[300, np.ones(15)][:, None, None, None]
-    x = silu(g, g.Conv(g.input(1, 3, 16, 16), g.normal(16, 3, 1, 1) * gains))
+    x = g.silu(g.Conv(g.input(1, 3, 16, 16), g.normal(16, 3, 1, 1) * gains))
     model = g.model(g.Conv(x, g.normal(16, 1, 3, 3) / gains, group=16))
     engine = ingot.calibrate(model, samples_of(g, 32))
     # With one range for all, the narrow channels would get one or two codes.
@@ -180,7 +122,7 @@ def test_methods_treat_an_outlier_differently(tmp_path):
 def test_decoding_stays_in_floats(tmp_path):
     """Boxes up to 640 beside scores up to 1, with YOLOv8's convolution over a distribution."""
     g = Graph()
-    x = silu(g, g.conv(g.input(1, 3, 8, 8), 3, 16))
+    x = g.silu(g.conv(g.input(1, 3, 8, 8), 3, 16))
     bins = g.Softmax(g.conv(x, 16, 16), axis=1)
     boxes = g.Mul(g.Conv(bins, np.arange(16.0).reshape(1, 16, 1, 1)), 40.0)
     model = g.model(g.Concat(boxes, g.Sigmoid(g.conv(x, 16, 4)), axis=1))
@@ -243,232 +185,11 @@ def test_the_program_and_python_read_keep_files_alike(cli, tmp_path, encoding, t
         assert [layer["name"] for layer in report["kept"]] == ["conv"]
 
 
-def fragile():
-    """Its third layer takes the small difference of two large channels."""
-    g = Graph()
-    x = g.Relu(g.conv(g.Relu(g.conv(g.input(1, 3, 8, 8), 3, 8)), 8, 8))
-    common = g.Mul(g.ReduceMean(x, [1]), 400.0)
-    x = g.Concat(g.Add(x, common), common, axis=1)
-    x = g.Conv(x, np.c_[np.eye(8), -np.ones(8)][:, :, None, None])
-    guilty = g.nodes[-1].name
-    return g, g.model(g.conv(g.Relu(g.conv(x, 8, 8)), 8, 8)), guilty
-
-
-def test_the_search_lifts_the_guilty_layer_alone():
-    g, model, guilty = fragile()
-    engine = ingot.calibrate(model, samples_of(g, 41), max_error=0.05)
-    search = engine.calibration["search"]
-    assert [layer["name"] for layer in search["lifted"]] == [guilty]
-    assert search["error"] <= 0.05 < search["error_before"]
-    assert (engine.calibration["samples"], search["samples"]) == (21, 20)
-    assert search["measure"] == "relative" and search["ms"] > 0 and search["ms_before"] > 0
-    assert len(integer_layers(engine)) == 4
-    assert relative_error(engine.run, oracle(model), samples_of(g)) < 0.05
-
-
-def test_the_search_judges_on_unseen_samples():
-    g, model = convolutional()
-    samples = samples_of(g, 32)
-    engine = ingot.calibrate(model, samples, max_error=0.5, measure="relative")
-    assert engine.calibration["search"]["lifted"] == []
-    unseen = relative_error(engine.run, oracle(model), samples[1::2])
-    assert engine.calibration["search"]["error"] == pytest.approx(unseen, rel=1e-2)
-    assert relative_error(engine.run, ingot.calibrate(model, samples[::2]).run, samples) == 0
-
-
-def test_the_search_counts_rows_for_top_1():
-    g, model = transformer()
-    samples, reference = samples_of(g, 32), oracle(model)
-    engine = ingot.calibrate(model, samples, max_error=0.5, measure="top-1")
-    best = [
-        np.concatenate([next(iter(run(s).values()))[0].argmax(1) for s in samples[1::2]])
-        for run in (engine.run, reference)
-    ]
-    assert engine.calibration["search"]["error"] == pytest.approx(np.mean(best[0] != best[1]), 1e-4)
-
-
-def test_an_error_that_cannot_be_met_fails():
-    g, model, guilty = fragile()
-    with pytest.raises(ingot.UnsupportedError, match=r"1e-06 cannot be met .* the least was 0.0"):
-        ingot.calibrate(model, samples_of(g), max_error=1e-6)
-    with pytest.raises(ingot.UnsupportedError, match="cannot be met"):
-        ingot.calibrate(model, samples_of(g), max_error=0.05, keep={guilty: "int8"})
-
-
-@pytest.mark.parametrize(("precision", "limit"), [("fp16", 2e-3), ("bf16", 2e-2)])
-def test_the_search_serves_16_bit_engines(tmp_path, precision, limit):
-    g = Graph()
-    large = g.normal(64, 64) * 30
-    x = g.dense(g.input(4, 64), 64, 64)
-    x = g.MatMul(g.Concat(x, x, axis=1), np.r_[large + g.normal(64, 64) / 8, -large])
-    guilty = g.nodes[-1].name
-    model = g.model(g.dense(x, 64, 64))
-    engine = ingot.calibrate(model, samples_of(g), precision=precision, max_error=limit)
-    assert [layer["name"] for layer in engine.calibration["search"]["lifted"]] == [guilty]
-    engine.save(tmp_path / "engine")
-    assert (
-        0 < relative_error(ingot.load(tmp_path / "engine").run, oracle(model), [g.feeds()]) < limit
-    )
-
-
-@pytest.mark.parametrize("make", [convolutional, transformer])
-def test_a_cache_gives_the_same_engine(tmp_path, make):
-    g, model = make()
-    samples, cache = samples_of(g), tmp_path / "cache"
-    ingot.calibrate(model, samples, save_cache=cache, keep="fp32:*0")
-    for options in {"method": "entropy"}, {"method": "max", "keep": "fp32:*4"}:
-        ingot.calibrate(model, samples, **options).save(tmp_path / "fresh")
-        ingot.calibrate(model, cache=cache, **options).save(tmp_path / "cached")
-        assert (tmp_path / "fresh").read_bytes() == (tmp_path / "cached").read_bytes()
-
-
-def test_a_cache_replaces_only_a_cache(tmp_path):
-    model, photo, cache = classifier_model(tmp_path), noise_photo(tmp_path), tmp_path / "cache"
-    for path in model, photo:
-        before = path.read_bytes()
-        with pytest.raises(ingot.ArgumentError, match="will not write a cache over"):
-            ingot.calibrate(model, photo, save_cache=path)
-        assert path.read_bytes() == before
-    cache.touch()
-    for count in 1, 2:
-        ingot.calibrate(model, [photo] * count, save_cache=cache)
-        assert ingot.calibrate(model, cache=cache).calibration["samples"] == count
-
-
-def test_a_cache_knows_how_its_photos_were_scaled(cli, tmp_path, caplog):
-    model, photo, cache = classifier_model(tmp_path), noise_photo(tmp_path), tmp_path / "cache"
-    ingot.calibrate(model, photo, save_cache=cache, scale="1/255", mean=0.5, std=0.5)
-    build = "build", model, "-o", tmp_path / "engine", "--no-tune", "--calibration-cache", cache
-    flags = "--scale 0.00392157 --mean 0.5,0.5,0.5 --std 0.5,0.5,0.5"
-    assert f"give {flags}, or" in cli(*build).stderr
-    assert "warning" not in cli(*build, *flags.split()).stderr
-    loaded = ingot.load(model)
-    for mean, warns in (127.5, False), (0, True):
-        for samples in {}, {"samples": [photo] * 2, "max_error": 0.5}:
-            caplog.clear()
-            ingot.calibrate(loaded, cache=cache, scale=1, mean=mean, std=127.5, **samples)
-            assert ("scales photos unlike" in caplog.text) == warns
-    assert "ingot.vision.mean" not in ingot.calibrate(loaded, cache=cache).metadata
-    ingot.calibrate(model, np.ones((3, 32, 32), np.float32), save_cache=cache)
-    assert "warning" not in cli(*build, "--scale", 9).stderr
-
-
 def test_python_counts_stray_files(tmp_path):
     model = classifier_model(tmp_path)
     noise_photo(tmp_path)
     (tmp_path / ".DS_Store").touch()
     assert ingot.calibrate(model, tmp_path).calibration["skipped_files"] == 2
-
-
-def field(number, payload):
-    assert len(payload) < 128
-    return bytes([number << 3 | 2, len(payload)]) + payload
-
-
-def cache_file(body, version=1, oldest_reader=1):
-    return (
-        b"\x89INGCAL\n"
-        + struct.pack("<IIQ", version, oldest_reader, xxhash.xxh64_intdigest(body))
-        + body
-    )
-
-
-def one_layer():
-    g = Graph()
-    return g.model(g.Conv(g.input(1, 1, 4, 4), np.full((2, 1, 1, 1), 0.5)))
-
-
-def test_format_1_is_read_as_documented(tmp_path):
-    layer = field(1, b"conv0_0") + b"\x10\x02\x1d" + struct.pack("<f", 0.5)
-    ranges = struct.pack("<8f", -9, 9, -1, 4.1, -2, 2, -3, 3)
-    body = b"\x08\x07" + field(2, b"percentile") + field(3, layer)
-    body += field(4, field(1, b"x0") + field(2, ranges)) + field(15, b"from a later release")
-    (tmp_path / "cache").write_bytes(cache_file(body, version=2))
-    engine = ingot.calibrate(one_layer(), cache=tmp_path / "cache")
-    assert input_coding(engine, tmp_path) == pytest.approx((-1, 4.1))
-    assert (engine.calibration["samples"], engine.calibration["method"]) == (7, "percentile")
-    (tmp_path / "cache").write_bytes(cache_file(body, version=2, oldest_reader=2))
-    with pytest.raises(ingot.UnsupportedError, match="later release"):
-        ingot.calibrate(one_layer(), cache=tmp_path / "cache")
-
-
-def test_damaged_and_foreign_caches_are_refused(tmp_path):
-    g, model = convolutional()
-    cache = tmp_path / "cache"
-    ingot.calibrate(model, samples_of(g), save_cache=cache)
-    with pytest.raises(ingot.ArgumentError, match="another model, in which node 'conv0'"):
-        ingot.calibrate(convolutional(seed=1)[1], cache=cache)
-    with pytest.raises(ingot.ArgumentError, match="another model: it knows 0 of"):
-        ingot.calibrate(transformer()[1], cache=cache)
-    whole = cache.read_bytes()
-    for damaged in whole[:10], whole[:-1], whole[:99] + bytes([whole[99] ^ 1]) + whole[100:]:
-        cache.write_bytes(damaged)
-        with pytest.raises(ingot.ArgumentError, match="damaged"):
-            ingot.calibrate(model, cache=cache)
-    for foreign in b"", model:
-        cache.write_bytes(foreign)
-        with pytest.raises(ingot.ArgumentError, match="not a calibration cache"):
-            ingot.calibrate(model, cache=cache)
-
-
-def test_any_body_with_a_right_checksum_is_safe(tmp_path):
-    g, model = convolutional()
-    cache, original, outcomes = tmp_path / "cache", ingot.load(model), set()
-    ingot.calibrate(original, samples_of(g), save_cache=cache)
-    body = np.frombuffer(cache.read_bytes()[24:], np.uint8)
-    for _ in range(150):
-        changed = body.copy()
-        changed[g.random.integers(0, len(body), 3)] = g.random.integers(0, 256, 3)
-        cache.write_bytes(cache_file(changed.tobytes()))
-        try:
-            ingot.calibrate(original, cache=cache).run(g.feeds(batch=1))
-            outcomes.add("built")
-        except ingot.ArgumentError:
-            outcomes.add("refused")
-    assert outcomes == {"built", "refused"}
-
-
-def tensorrt_cache(reaches):
-    lines = [f"{name}: {struct.pack('>f', reach / 127).hex()}" for name, reach in reaches.items()]
-    return "\n".join(["TRT-8601-EntropyCalibration2", *lines, ""])
-
-
-@pytest.mark.parametrize(
-    "retyped",
-    [
-        str,
-        str.strip,
-        lambda t: "\ufeff" + t.replace("\n", " \r\n\r\n"),
-        lambda t: t.replace(": ", ":"),
-    ],
-)
-def test_reads_tensorrt_caches(tmp_path, retyped):
-    text = tensorrt_cache({"(Unnamed Layer* 0) [Scale]:1": 1, "x0": 3})
-    (tmp_path / "cache").write_bytes(retyped(text).encode())
-    engine = ingot.calibrate(one_layer(), cache=tmp_path / "cache")
-    assert input_coding(engine, tmp_path) == pytest.approx((-3, 3), abs=0.02)
-
-
-def test_a_tensorrt_cache_may_lack_some_tensors(tmp_path, caplog):
-    g = Graph()
-    first = g.Relu(g.conv(g.input(1, 3, 8, 8), 3, 8))
-    model = g.model(g.conv(g.Relu(g.conv(first, 8, 8)), 8, 8))
-    cache = tmp_path / "cache"
-    cache.write_text(tensorrt_cache({"x0": 4, first: 6}))
-    with caplog.at_level(logging.WARNING):
-        engine = ingot.calibrate(model, cache=cache)
-    assert "no range for the input of 1 layer" in caplog.text
-    assert relative_error(engine.run, oracle(model), samples_of(g)) < 0.03
-    after_relu = input_coding(ingot.calibrate(model, cache=cache, keep="fp32:conv0"), tmp_path)
-    assert after_relu == pytest.approx((0, 6))
-    for text, message in [
-        (tensorrt_cache({"images": 1}), "another model.*lacks 'x0'"),
-        (tensorrt_cache({"x0": 4, first: 6})[:-4], "line 3 is not"),
-        (tensorrt_cache({}) + "x0: 0.25\n", "line 2 is not"),
-    ]:
-        cache.write_text(text)
-        with pytest.raises(ingot.ArgumentError, match=message):
-            ingot.calibrate(model, cache=cache)
 
 
 GOOD = np.ones((1, 3, 16, 16), np.float32)
@@ -557,16 +278,6 @@ def test_the_program_calibrates_on_photos(cli, tmp_path):
     assert "such as 0.01" in cli(*build, "--max-error", "0,01", status=2).stderr
     assert "an input" in cli(*build, "--save-calibration", model, status=1).stderr
     assert "--calibrate" in cli(*build[:5], "--precision", "int8", status=1).stderr
-
-
-def test_the_program_reports_what_it_lifted(cli, tmp_path):
-    g, model, guilty = fragile()
-    (tmp_path / "model").write_bytes(model)
-    np.save(tmp_path / "x.npy", np.concatenate([s["x0"] for s in samples_of(g, 40)]))
-    flags = "--calibrate", tmp_path / "x.npy", "--max-error", 0.05, "--error-measure", "relative"
-    text = cli("build", tmp_path / "model", "-o", tmp_path / "engine", "--no-tune", *flags).stdout
-    assert f"Lifted     fp32:{guilty} (Conv)" in text
-    assert "ms before lifting" in text
 
 
 @pytest.mark.parametrize("name", ["yolox_nano", "yolov5n_fp16"])

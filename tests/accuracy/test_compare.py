@@ -13,6 +13,7 @@ import ingot
 from cli_support import as_json, classifier_model, save_model, value
 from graphs import Graph
 from libingot import BUILD_DIR
+from quantized_graphs import Samples
 
 IMAGES = np.random.default_rng(0).standard_normal((8, 3, 32, 32)).astype(np.float32)
 
@@ -53,13 +54,8 @@ def peer_tensors(path, names, image):
 
 
 def quantized(path, **options):
-    class Reader(quantization.CalibrationDataReader):
-        remaining = iter(IMAGES)
-
-        def get_next(self):
-            return next(({"images": image[None]} for image in self.remaining), None)
-
-    quantization.quantize_static(path, path.with_name("int8.onnx"), Reader(), **options)
+    samples = Samples({"images": image[None]} for image in IMAGES)
+    quantization.quantize_static(path, path.with_name("int8.onnx"), samples, **options)
     return path.with_name("int8.onnx")
 
 

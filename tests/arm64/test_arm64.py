@@ -91,17 +91,13 @@ def test_the_benchmarks_peak_is_of_neon():
     assert emulate("cortex-a57", "fma_peak", 1).stdout.split()[::2] == ["neon", "portable"]
 
 
-def silu(g, x):
-    return g.Mul(x, g.Sigmoid(x))
-
-
 @each_set
 def test_convolutional_network(run, isa):
     g = Graph()
     x = g.Relu(g.conv(g.input(1, 3, 83, 75), 3, 48, (7, 7), strides=[2, 2]))
     x = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     early = g.Relu(g.Add(g.conv(x, 48, 48), x))
-    x = silu(g, g.conv(early, 48, 67, (1, 1)))
+    x = g.silu(g.conv(early, 48, 67, (1, 1)))
     x = g.HardSwish(g.conv(x, 67, 67, (5, 5), group=67, strides=[2, 2]))
     x = g.Mul(x, g.Sigmoid(g.conv(g.GlobalAveragePool(x), 67, 67, (1, 1))))
     x = g.Clip(g.conv(x, 67, 67, group=67), 0.0, 6.0)
@@ -167,7 +163,7 @@ def test_integers_that_round_have_the_hosts_bits(run, isa, activation):
     if not (BUILD_DIR / "libingot.so").exists():
         pytest.skip("needs the host's library: run `make` first")
     g = QuantizedGraph()
-    function = (lambda x: silu(g, x)) if activation == "silu" else getattr(g, activation)
+    function = getattr(g, activation)
     model, feeds = integer_network(g, function, 0.0293)
     tokens = g.input(13, 50)
     rows = function(g.coded_dense(g.pair_by_rows(tokens, 50), 50, 21))

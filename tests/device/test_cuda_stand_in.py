@@ -28,7 +28,8 @@ def test_plans_in_the_background(tmp_path):
 
 
 def test_graphs_tensors_and_cards():
-    pytest_on_stand_in("tests/device/cuda_scenarios.py", STAND_IN_CARDS="90:64,75:32,130:16")
+    files = [f"tests/device/cuda_scenarios/scenario_{n}.py" for n in ("graphs", "cards", "tensors")]
+    pytest_on_stand_in(*files, STAND_IN_CARDS="90:64,75:32,130:16")
 
 
 def test_placement_and_plugins():

@@ -7,7 +7,7 @@ from onnx import TensorProto
 from onnxruntime import quantization
 
 from graphs import Graph, check_every_way, instruction_sets, kernels, load, oracle
-from quantized_graphs import QuantizedGraph
+from quantized_graphs import QuantizedGraph, Samples
 
 
 def check(g, *outputs, steps=0, feeds=None):
@@ -199,21 +199,17 @@ def test_each_token_gets_its_own_scale():
             assert (abs(y - wanted[name]) <= 1e-4 * abs(y).max(-1, keepdims=True)).all()
 
 
-class Samples(quantization.CalibrationDataReader):
-    def __init__(self, g):
-        self.left = [g.feeds() for _ in range(4)]
-
-    def get_next(self):
-        return self.left.pop() if self.left else None
-
-
 def quantize_with_onnx_runtime(g, form, dtype, source, target):
     if form == "dynamic":
         quantization.quantize_dynamic(source, target, per_channel=True, weight_type=dtype)
         return
     types = {"activation_type": dtype, "weight_type": dtype, "per_channel": True}
     quantization.quantize_static(
-        source, target, Samples(g), quantization.QuantFormat[form], **types
+        source,
+        target,
+        Samples(g.feeds() for _ in range(4)),
+        quantization.QuantFormat[form],
+        **types,
     )
 
 

@@ -11,6 +11,7 @@ from onnxruntime.quantization import matmul_nbits_quantizer
 
 from graphs import Graph, assert_close, load, oracle
 from libingot import IngotError
+from quantized_graphs import Samples
 
 MS = {"domain": "com.microsoft"}
 BYTES = [np.uint8, np.int8]
@@ -235,14 +236,6 @@ def test_gather_block_quantized(dtype, bits, axis, has_zero):
     agree(model_of(g, y), {"x0": np.int64([[0, 8, -1], [3, 3, 5]])})
 
 
-class Samples(quantization.CalibrationDataReader):
-    def __init__(self, feeds):
-        self.rest = iter([feeds])
-
-    def get_next(self):
-        return next(self.rest, None)
-
-
 @pytest.mark.parametrize("kind", ["QDQ", "QOperator", "dynamic", "4-bit"])
 def test_files_from_the_quantiser(kind, tmp_path):
     g = Graph(opset=21)
@@ -263,7 +256,7 @@ def test_files_from_the_quantiser(kind, tmp_path):
     else:
         options["activation_type"] = quantization.QuantType.QUInt8
         form = quantization.QuantFormat[kind]
-        quantization.quantize_static(model, path, Samples(feeds), form, **options)
+        quantization.quantize_static(model, path, Samples([feeds]), form, **options)
     agree(path.read_bytes(), feeds, tolerance=1e-5 if kind == "4-bit" else 0.01)
     load(path).export(tmp_path / "again.onnx")
     onnx.checker.check_model(tmp_path / "again.onnx", full_check=True)
