@@ -1,7 +1,6 @@
 """ingot.ray on a real cluster. Every model's files are deleted before an actor starts."""
 
 import json
-import re
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -14,9 +13,9 @@ from ray_cluster import free_port
 import ingot
 from batch_support import write_photos
 from cli_support import classifier_model, noise, noise_photo, planted_model, save_model, value
+from manual.pages import python_examples
 
 pytestmark = pytest.mark.cluster
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def doubler(folder, shape):
@@ -115,8 +114,7 @@ def test_a_file_that_kills_its_worker_is_a_failure(ray, tmp_path):
 
 
 def example(marker):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/ray.md").read_text(), re.M | re.S)
-    (block,) = [block for block in blocks if marker in block]
+    (block,) = [block for block in python_examples("docs/ray.md").values() if marker in block]
     return block
 
 

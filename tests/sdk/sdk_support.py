@@ -74,7 +74,7 @@ def detector_model(folder, batch=1):
 
 
 def write_example_files(folder):
-    """The files that the docs and the docstrings speak of."""
+    """The files that the docstrings speak of."""
     model = onnx.load(classifier_model(folder, ("batch", 3, 224, 224), classes=1000))
     model.graph.node[-1].output[0] = model.graph.output[0].name = "scores"
     onnx.save(model, folder / "model.onnx")
@@ -83,17 +83,6 @@ def write_example_files(folder):
     (folder / "coco.txt").write_text("person\nbus\n")
     for name in "cat.jpg", "street.jpg":
         noise_photo(folder, name=name)
-
-
-def code_blocks(with_torch):
-    """The Python examples of the README and the package's page, each of which stands alone."""
-    blocks = {
-        f"{page}:{text.count(chr(10), 0, match.start()) + 1}": match[1]
-        for page in ("README.md", "docs/python.md", "docs/python-kernels.md")
-        for text in [(ROOT / page).read_text()]
-        for match in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    }
-    return {place: code for place, code in blocks.items() if ("torch" in code) == with_torch}
 
 
 def docstring_examples(with_torch):

@@ -1,13 +1,13 @@
-"""The examples in the docs, the docstrings and examples/. Those with PyTorch are with its tests."""
+"""The examples in the docstrings and examples/. Those with PyTorch are with its tests."""
 
 import subprocess
 import sys
 
 import pytest
 
-from sdk_support import ROOT, code_blocks, docstring_examples, run_docstring, write_example_files
+from sdk_support import ROOT, docstring_examples, run_docstring, write_example_files
 
-BLOCKS, DOCSTRINGS = code_blocks(with_torch=False), docstring_examples(with_torch=False)
+DOCSTRINGS = docstring_examples(with_torch=False)
 
 
 @pytest.fixture(autouse=True)
@@ -16,18 +16,8 @@ def example_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_examples_are_found():
-    assert {place.split(":")[0] for place in BLOCKS} == {
-        "README.md",
-        "docs/python.md",
-        "docs/python-kernels.md",
-    }
+def test_docstrings_are_found():
     assert "ingot._engine.load" in DOCSTRINGS
-
-
-@pytest.mark.parametrize("place", BLOCKS)
-def test_docs(place):
-    exec(compile(BLOCKS[place], place, "exec"), {})
 
 
 @pytest.mark.parametrize("name", DOCSTRINGS)

@@ -10,10 +10,10 @@ import pytest
 
 import ingot
 from cli_support import echo_model
+from manual.pages import pages, python_examples
 from sdk_support import (
     RELU,
     ROOT,
-    code_blocks,
     docstring_examples,
     run_docstring,
     write_example_files,
@@ -394,11 +394,19 @@ def test_compile_across_a_graph_break_and_a_change_in_place(engines_run, caplog)
     assert len(engines_run) == 2 and "in place" in caplog.text
 
 
-@pytest.mark.parametrize("place", code_blocks(with_torch=True))
+EXAMPLES = {
+    place: code
+    for page in pages()
+    for place, code in python_examples(page).items()
+    if "import torch" in code and '"cuda"' not in code
+}
+
+
+@pytest.mark.parametrize("place", EXAMPLES)
 def test_docs(place, engines_run, tmp_path, monkeypatch):
     write_example_files(tmp_path)
     monkeypatch.chdir(tmp_path)
-    exec(compile(code_blocks(with_torch=True)[place], place, "exec"), {})
+    exec(compile(EXAMPLES[place], place, "exec"), {})
 
 
 @pytest.mark.parametrize("name", docstring_examples(with_torch=True))
