@@ -202,7 +202,7 @@ def test_wrong_usage(cli, model, photos, results, tmp_path):
 def test_ray_names_what_to_install(cli, model, photos):
     environment = os.environ | {"INGOT_PYTHON": "/absent/python"}
     done = cli("batch", model, photos, "--ray", "auto", status=1, env=environment)
-    assert "pip install 'ingot-runtime[ray]'" in done.stderr
+    assert "pip install 'PATH[ray]'" in done.stderr
     assert "12 files left" in done.stderr
 
 

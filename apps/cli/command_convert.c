@@ -2,10 +2,8 @@
 #include "commands.h"
 #include "python/package.h"
 
-#define INSTALL "pip install 'ingot-runtime[torch]'"
-
 static outcome convert(const arguments *args) {
-  static const package_command half = {"convert", "ingot._convert_command", INSTALL};
+  static const package_command half = {"convert", "ingot._convert_command", "torch"};
   return become_package(&half, args->operands, 1, args);
 }
 
@@ -35,8 +33,7 @@ const command convert_command = {
         "Converts a TorchScript file, a torch.export file or a pickled module, and checks the "
         "result\n"
         "against PyTorch's. For a TensorFlow, Keras or Paddle file, it names the command to run.\n"
-        "It needs the Python package: " INSTALL
-        "\n\n"
+        "It needs the Python package, with its extra 'torch'.\n\n"
         "  ingot convert yolov5s.torchscript --input-shapes images:[1,3,640,640]\n"
         "  ingot convert bert.pt --input-shapes ids:[batch,length=128]:int64 -o bert.onnx",
     .groups = {&convert_flags},

@@ -17,7 +17,7 @@ def require_pytorch() -> None:
     ]
     if missing:
         raise MissingPackageError(
-            f"converting needs {', '.join(missing)}; run `pip install 'ingot-runtime[torch]'`"
+            f"converting needs {', '.join(missing)}; run `pip install {' '.join(missing)}`"
         )
 
 

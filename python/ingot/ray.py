@@ -22,7 +22,7 @@ def _ray(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingPackageError(
-            f"cannot import {module} ({error}); run `pip install 'ingot-runtime[ray]'`"
+            f"cannot import {module} ({error}); run `pip install 'ray[data,serve]'`"
         ) from error
 
 

@@ -1,6 +1,9 @@
 """Runs tests on the stand-in for CUDA (tests/c/stand_in_cuda), which needs a process of its own."""
 
 import hashlib
+import json
+import re
+import shlex
 import subprocess
 import sys
 from importlib import metadata
@@ -15,6 +18,12 @@ STAND_IN_CUDA = BUILD_DIR / "libstand_in_cuda.so"
 
 def wheel_file(wheel, name):
     return next(Path(file.locate()) for file in metadata.files(wheel) if file.name == name)
+
+
+def wheels(extra):
+    """The wheels of an extra in pyproject.toml, as words for pip."""
+    listed = re.search(rf"^{extra} = (.*)", (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
+    return shlex.join(json.loads(listed[1]))
 
 
 def stand_in_settings(**settings):

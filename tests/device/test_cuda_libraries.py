@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cuda_support import STAND_IN_CUDA, stand_in_settings, wheel_file
+from cuda_support import STAND_IN_CUDA, stand_in_settings, wheel_file, wheels
 from driver_support import adding, finish_probe, probe, start_probe
 
 
@@ -23,7 +23,7 @@ def opening(name="cuda", **settings):
         ({"CUDA_VISIBLE_DEVICES": "5"}, ["CUDA_VISIBLE_DEVICES is '5'", "unset"]),
         ({"STAND_IN_INIT": 803}, ["CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "restart"]),
         ({"STAND_IN_INIT": 34}, ["CUDA_ERROR_STUB_LIBRARY", "LD_LIBRARY_PATH"]),
-        ({"STAND_IN_CARDS": "70:64"}, ["NVRTC 13.0", "capability 7.0", "ingot-runtime[cuda12]"]),
+        ({"STAND_IN_CARDS": "70:64"}, ["NVRTC 13.0", "capability 7.0", wheels("cuda12")]),
         ({"INGOT_NVRTC_LIBRARY": "none"}, ["found no NVRTC"]),
     ],
 )
@@ -69,7 +69,7 @@ def test_a_wheel_that_is_too_new_names_the_other_extra(tmp_path):
     if line == "cuda:0" and "libnvrtc.so.12" in log:
         pytest.skip("this system has CUDA 12's NVRTC")
     assert "CUDA 12.2" in line and f"{tmp_path}/bin/../lib" in line
-    assert "pip install 'ingot-runtime[cuda12]'`, or update the driver" in line
+    assert f"pip install {wheels('cuda12')}`, or update the driver" in line
 
 
 @pytest.mark.parametrize(
@@ -104,4 +104,4 @@ def test_a_compiler_without_its_builtins_says_how_to_get_them(tmp_path):
     line = probe("open", "cuda", *adding(1)[0], CUDA_CACHE_DISABLE=1, **settings)[1]
     if "while launching a kernel" in line:
         pytest.skip("this system has the same version's builtins")
-    assert "needs libnvrtc-builtins" in line and "pip install" in line
+    assert "needs libnvrtc-builtins" in line and wheels("cuda") in line

@@ -148,10 +148,10 @@ def test_says_what_to_install(tmp_path, python, cause):
     command = [program, "convert", "m.pt"]
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 1 and cause in done.stderr
-    assert "pip install 'ingot-runtime[torch]'" in done.stderr
+    assert "pip install 'PATH[torch]'" in done.stderr
 
 
 def test_says_that_pytorch_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ingot.MissingPackageError, match=r"torch.*ingot-runtime\[torch\]"):
+    with pytest.raises(ingot.MissingPackageError, match=r"needs torch.*pip install torch"):
         ingot.convert(object(), ())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_support import STAND_IN_CUDA
+from cuda_support import STAND_IN_CUDA, wheels
 from driver_support import ROOT
 from onnx import helper
 from system_trees import (
@@ -214,7 +214,7 @@ FAULTS = {
         "warning",
         lambda m: m.h100().cuda_12().set(STAND_IN_CUDNN_CUDA=13000),
         "cuDNN 9 here is for a newer CUDA than the driver's 12.6",
-        "ingot-runtime[cuda12]",
+        wheels("cuda12"),
     ),
     "library-variable": (
         "warning",
@@ -251,7 +251,7 @@ FAULTS = {
         "warning",
         lambda m: m.h100(70).set(STAND_IN_CUDNN=91002),
         "CUDA 13 dropped compute capability 7.0",
-        "ingot-runtime[cuda12]",
+        wheels("cuda12"),
     ),
     "card-too-old-for-cudnn": (
         "warning",
@@ -489,7 +489,7 @@ def test_a_library_is_absent_or_of_another_major_version(cli, machine, release, 
     assert (f"{machine.root}/usr/lib/libcublasLt.so.11" in paths) == bool(release)
     if len(paths) > bool(release):
         pytest.skip("this machine has a real cuBLASLt")
-    assert list(found(report)) == [rule] and "ingot-runtime[cuda]" in found(report)[rule]["fix"]
+    assert list(found(report)) == [rule] and wheels("cuda") in found(report)[rule]["fix"]
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,7 @@ static outcome list_names(const ledger *l, handover *h) {
 }
 
 static outcome become_driver(const batch_model *model, const handover *h, pid_t parent) {
-  static const package_command driver = {"batch --ray", "ingot._ray_batch",
-                                         "pip install 'ingot-runtime[ray]'"};
+  static const package_command driver = {"batch --ray", "ingot._ray_batch", "ray"};
   // The cluster drops a job whose driver has gone.
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent ||
       dup2(fileno(h->names), STDIN_FILENO) < 0 || dup2(h->answers[1], STDOUT_FILENO) < 0)

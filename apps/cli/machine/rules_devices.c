@@ -9,7 +9,7 @@ const rule device_rules[] = {
      WARNING,
      {{CAPABILITY, UNDER, "7.5"}, {"nvrtc.cuda", AT_LEAST, "13"}},
      "CUDA 13 dropped compute capability {compute_capability}, and NVRTC here is {nvrtc.version}",
-     "run `pip install 'ingot-runtime[cuda12]'`, and set INGOT_NVRTC_LIBRARY to its "
+     "run `pip install {cuda.wheels}`, and set INGOT_NVRTC_LIBRARY to its "
      "libnvrtc.so.12"},
     {"card-too-old-for-cudnn",
      WARNING,
@@ -33,7 +33,7 @@ const rule device_rules[] = {
      {{CAPABILITY, HOLDS}, {"version", CONTAINS, "compute_"}},
      "NVRTC {nvrtc.version} does not know compute capability {compute_capability}, so the driver "
      "must finish each kernel from PTX",
-     "run `pip install --upgrade 'ingot-runtime[{cuda.extra}]'`"},
+     "run `pip install --upgrade {cuda.wheels}`"},
 
     {"other-processes",
      WARNING,

@@ -84,7 +84,7 @@ const rule machine_rules[] = {
      WARNING,
      {{"cuda.device_count", HOLDS}, {"cuda.ending", HOLDS}},
      "opening cuDNN and cuBLASLt {cuda.error}",
-     "run `pip install --force-reinstall 'ingot-runtime[cuda]'`; `INGOT_LOG=debug` names each "
+     "run `pip install --force-reinstall {cuda.wheels}`; `INGOT_LOG=debug` names each "
      "library as it is opened"},
     {"opencl-does-not-answer",
      WARNING,

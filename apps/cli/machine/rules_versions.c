@@ -4,7 +4,7 @@
 
 #define CUDA_WORKS \
   { "cuda.device_count", HOLDS }
-#define INSTALL_WHEELS "run `pip install --upgrade 'ingot-runtime[{cuda.extra}]'`"
+#define INSTALL_WHEELS "run `pip install --upgrade {cuda.wheels}`"
 
 const rule library_rules[] = {
     {"library-needs-newer-driver",

@@ -64,7 +64,11 @@ static void compare_cards(json_object *facts) {
                   fact_text(first, "name"), fact_text(card, "device"), fact_text(card, "name"));
     put_text(cuda, "unlike_cards", pair.text);
   }
-  put_text(cuda, "extra", needs_cuda_12 ? "cuda12" : "cuda");
+  // What the advice tells pip to install.
+  put_text(cuda, "wheels",
+           needs_cuda_12
+               ? "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12 'nvidia-cudnn-cu12==9.*'"
+               : "'nvidia-cuda-nvrtc==13.*' 'nvidia-cublas==13.*' 'nvidia-cudnn-cu13==9.*'");
 }
 
 outcome survey_machine(double timeout, bool with_libraries, json_object **facts) {

@@ -19,15 +19,19 @@ static const char bootstrap[] =
     "    main = __import__(module, fromlist=['main']).main\n"
     "except ImportError as error:\n"
     "    sys.exit('ingot: %s needs the Python package, which %s cannot import (%s); '\n"
-    "             'run `%s`, or name another Python in INGOT_PYTHON'\n"
+    "             '%s, or name another Python in INGOT_PYTHON'\n"
     "             % (name, sys.executable, error, install))\n"
     "sys.exit(main(words))\n";
 
 outcome become_package(const package_command *half, const char *const *words, size_t word_count,
                        const arguments *args) {
   python_path python = python_interpreter(NULL), folder = program_folder();
-  const char *start[] = {python.text, "-c",         bootstrap,    folder.text,
-                         half->name,  half->module, half->install};
+  phrase install = {0};
+  phrase_append(&install,
+                "run `pip install 'PATH[%s]'` with the path of Ingot's wheel or source folder",
+                half->extra);
+  const char *start[] = {python.text, "-c",         bootstrap,   folder.text,
+                         half->name,  half->module, install.text};
   const char **argv = calloc(COUNT_OF(start) + word_count + 2 * args->flag_count + 1, sizeof *argv);
   NEED_MEMORY(argv);
   memcpy(argv, start, sizeof start);
@@ -39,9 +43,9 @@ outcome become_package(const package_command *half, const char *const *words, si
   }
   execvp(python.text, (char **)argv);
   outcome result = FAIL(
-      "%s needs Python, and cannot start '%s': %s; install Python 3.10 or later and run `%s`, or "
+      "%s needs Python, and cannot start '%s': %s; install Python 3.10 or later and %s, or "
       "name a Python in INGOT_PYTHON",
-      half->name, python.text, strerror(errno), half->install);
+      half->name, python.text, strerror(errno), install.text);
   free(argv);
   return result;
 }

@@ -4,9 +4,9 @@
 #include "arguments.h"
 
 typedef struct {
-  const char *name;     // As the user knows it.
-  const char *module;   // Its main() takes a list of words, and gives the exit status.
-  const char *install;  // The command that installs what it needs.
+  const char *name;    // As the user knows it.
+  const char *module;  // Its main() takes a list of words, and gives the exit status.
+  const char *extra;   // The package's extra that it needs.
 } package_command;
 
 // Replaces this process with Python. main() gets `words`, then each flag's name and value. Returns

@@ -39,8 +39,8 @@ ingot_status cuda_choose_target(int compute_capability, cuda_target *target) {
   int best = closest_architecture(compute_capability);
   if (!best)
     return fail(INGOT_UNSUPPORTED,
-                "NVRTC %s (%s) cannot compile for compute capability %d.%d; run `pip install "
-                "'ingot-runtime[cuda12]'`, and set INGOT_NVRTC_LIBRARY to its libnvrtc.so.12",
+                "NVRTC %s (%s) cannot compile for compute capability %d.%d; run `pip "
+                "install " CUDA_12_WHEELS "`, and set INGOT_NVRTC_LIBRARY to its libnvrtc.so.12",
                 library->version, library->path, compute_capability / 10, compute_capability % 10);
   // Hopper's own matrix instructions need the "a".
   target->compiler_version = library->version;
@@ -70,7 +70,7 @@ static ingot_status rejection(const cuda_target *target, nvrtc_program program, 
   ingot_status_free(fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog, &log));
   const char *advice = error == NVRTC_LACKS_BUILTINS
                            ? "it needs libnvrtc-builtins of its own version, so run `pip install "
-                             "--force-reinstall 'ingot-runtime[cuda]'`"
+                             "--force-reinstall " CUDA_13_WHEELS "`"
                            : "INGOT_DUMP_KERNELS=FOLDER keeps its source for a bug report";
   ingot_status status =
       fail(INGOT_UNSUPPORTED,

@@ -239,8 +239,8 @@ static void explain_absence(const search *s, const opened_library *driver, buffe
                   "install NVIDIA's driver (`sudo ubuntu-drivers install` on Ubuntu), start "
                   "a container with `--gpus all`, or use the device 'cpu'");
   else
-    buffer_printf(why, "run `pip install 'ingot-runtime[%s]'`%s",
-                  s->highest == OLDEST_CUDA ? "cuda12" : "cuda",
+    buffer_printf(why, "run `pip install %s`%s",
+                  s->highest == OLDEST_CUDA ? CUDA_12_WHEELS : CUDA_13_WHEELS,
                   s->met_newer ? ", or update the driver to release 580 or later" : "");
 }
 
@@ -298,7 +298,7 @@ ingot_status nvidia_load(nvidia_library which, const library_function *functions
     if (!function && !f->is_optional)
       return fail(INGOT_UNSUPPORTED, "%s, which is version %s, lacks %s; %s", l->path, l->version,
                   f->name,
-                  kinds[which].wheel ? "run `pip install --upgrade 'ingot-runtime[cuda]'`"
+                  kinds[which].wheel ? "run `pip install --upgrade " CUDA_13_WHEELS "`"
                                      : "update NVIDIA's driver");
     memcpy((char *)table + f->offset, (const void *)&function, sizeof function);
   }

@@ -4,6 +4,10 @@
 
 #include "base/buffer.h"
 
+// What messages tell pip to install. They are the extras of pyproject.toml.
+#define CUDA_13_WHEELS "'nvidia-cuda-nvrtc==13.*' 'nvidia-cublas==13.*' 'nvidia-cudnn-cu13==9.*'"
+#define CUDA_12_WHEELS "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12 'nvidia-cudnn-cu12==9.*'"
+
 typedef enum {
   NVIDIA_DRIVER,
   NVIDIA_NVML,

@@ -8,6 +8,7 @@
 
 #include "backends/gpu/accelerator_state.h"
 #include "backends/gpu/cuda/interop.h"
+#include "backends/gpu/cuda/libraries.h"
 #include "backends/gpu/cuda/tensor/tensor_cores.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -109,8 +110,9 @@ static void give_up_on(planning_handle *h, ingot_status refusal) {
     log_message(
         INGOT_LOG_WARNING,
         "%s %s does not start on %s (%s), so its layers run on slower kernels: %s; run `pip "
-        "install --upgrade 'ingot-runtime[cuda]'`, or with a driver for CUDA 12 or a card "
-        "older than Turing, 'ingot-runtime[cuda12]'",
+        "install --upgrade " CUDA_13_WHEELS
+        "`, or with a driver for CUDA 12 or a card "
+        "older than Turing, " CUDA_12_WHEELS,
         h->library->title, h->library->version(), h->owner->name, h->owner->facts.version,
         ingot_status_message(refusal));
   ingot_status_free(refusal);
