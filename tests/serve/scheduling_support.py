@@ -34,6 +34,24 @@ def write_config(repository, name, config):
     (Path(repository) / name / "config.pbtxt").write_text(config)
 
 
+def step(model, inputs, outputs):
+    maps = [f'input_map {{ key: "{k}" value: "{v}" }}' for k, v in inputs.items()]
+    maps += [f'output_map {{ key: "{k}" value: "{v}" }}' for k, v in outputs.items()]
+    return f'step {{ model_name: "{model}" model_version: -1 {" ".join(maps)} }}\n'
+
+
+def link(model, source, target):
+    return step(model, {"x": source}, {"y": target})
+
+
+def write_ensemble(
+    repository, name, steps, outputs=("y",), most=4, dims=(4,), kind="FP32", more=""
+):
+    config = f'platform: "ensemble" max_batch_size: {most} {more}\n'
+    config += tensor("input", "x", dims, kind) + "".join(tensor("output", y, dims) for y in outputs)
+    write_config(repository, name, config + f"ensemble_scheduling {{ {''.join(steps)} }}")
+
+
 def write_layer(repository, name, config="", width=4, batch="n", seed=0):
     """y = relu(x W)"""
     weights = {"w": np.random.default_rng(seed).normal(size=(width, width)).astype(np.float32)}

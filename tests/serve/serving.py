@@ -41,6 +41,14 @@ def server_environment(more=None):
     return {k: v for k, v in os.environ.items() if k not in unwanted} | (more or {})
 
 
+def self_signed(folder, names="DNS:localhost,IP:127.0.0.1"):
+    """The paths of a certificate that signs itself, and of its key."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"
+    command += f" -out cert -subj /CN=test -addext subjectAltName={names}"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return str(folder / "cert"), str(folder / "key")
+
+
 class Server:
     """`ingot serve ARGUMENTS` on free ports. Leaving a `with` block stops it, and checks that it
     exits with 0. `tls` is an ssl.SSLContext for request()."""

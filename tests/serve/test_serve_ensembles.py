@@ -15,11 +15,14 @@ from scheduling_support import (
     assert_same,
     batches_of,
     floats,
+    link,
     node,
     parameter,
+    step,
     tensor,
     write_config,
     write_counter,
+    write_ensemble,
     write_layer,
     write_lookup,
 )
@@ -27,24 +30,6 @@ from serving import PATIENCE, Server, make_inputs, wait_until, write_adder, writ
 
 CACHED = "response_cache { enable: true }"
 ON_DEVICE = parameter("ingot.device", "opencl") + "instance_group { kind: KIND_GPU }\n"
-
-
-def step(model, inputs, outputs):
-    maps = [f'input_map {{ key: "{k}" value: "{v}" }}' for k, v in inputs.items()]
-    maps += [f'output_map {{ key: "{k}" value: "{v}" }}' for k, v in outputs.items()]
-    return f'step {{ model_name: "{model}" model_version: -1 {" ".join(maps)} }}\n'
-
-
-def link(model, source, target):
-    return step(model, {"x": source}, {"y": target})
-
-
-def write_ensemble(
-    repository, name, steps, outputs=("y",), most=4, dims=(4,), kind="FP32", more=""
-):
-    config = f'platform: "ensemble" max_batch_size: {most} {more}\n'
-    config += tensor("input", "x", dims, kind) + "".join(tensor("output", y, dims) for y in outputs)
-    write_config(repository, name, config + f"ensemble_scheduling {{ {''.join(steps)} }}")
 
 
 @pytest.fixture(scope="module")

@@ -2,12 +2,10 @@
 
 import contextlib
 import gzip
-import http.client
 import json
 import queue
 import socket
 import ssl
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,11 +13,22 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from raw_clients import (
+    PREFACE,
+    awaits_reset,
+    dial,
+    frame,
+    pings,
+    read_all,
+    read_reply,
+    unfinished_rpc,
+)
 from serving import (
     PATIENCE,
     Server,
     infer,
     make_inputs,
+    self_signed,
     wait_until,
     waiting_config,
     write_adder,
@@ -30,7 +39,6 @@ X = np.arange(4, dtype=np.float32).reshape(1, 4)
 BODY = json.dumps({"inputs": [{"name": "x", "shape": [1, 4], "datatype": "FP32", "data": [0] * 4}]})
 POST = "POST /v2/models/add/infer HTTP/1.1\r\nHost: localhost\r\n"
 WHOLE = f"{POST}Content-Length: {len(BODY)}\r\n\r\n{BODY}"
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 LIMIT = 1 << 20
 
 
@@ -49,23 +57,6 @@ def server(models):
     allowed = ["--allow-host=models.test", "--allow-origin=https://app.test"]
     with Server(models, *limits, *allowed) as running:
         yield running
-
-
-def dial(port, sent=b""):
-    link = socket.create_connection(("127.0.0.1", port), PATIENCE)
-    link.sendall(sent.encode() if isinstance(sent, str) else sent)
-    return link
-
-
-def read_reply(link):
-    reply = http.client.HTTPResponse(link)
-    reply.begin()
-    return reply.status, reply.read().decode()
-
-
-def read_all(link):
-    with link, link.makefile("rb") as file:
-        return file.read()
 
 
 # ---- HTTP's framing
@@ -187,43 +178,10 @@ def test_connections_are_limited(models):
         wait_until(lambda: server.request("GET", "/v2").status == 200)
 
 
-def frame(kind, flags, stream, payload=b""):
-    return len(payload).to_bytes(3, "big") + bytes([kind, flags, 0, 0, 0, stream]) + payload
-
-
-def unfinished_rpc(**more):
-    """An HTTP/2 connection on which a message is begun, and never ended."""
-    fields = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
-    fields |= {":path": "/inference.GRPCInferenceService/ModelInfer"}
-    fields |= {"content-type": "application/grpc"} | more
-    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in fields.items())
-    return PREFACE + frame(4, 0, 0) + frame(1, 4, 1, block.encode()) + frame(0, 0, 1, b"\0\0\0\1\0")
-
-
-def awaits_reset(link):
-    """Gives what comes before the stream is reset without an error."""
-    received = b""
-    with link:
-        while frame(3, 0, 1, bytes(4)) not in received:
-            received += (more := link.recv(4096))
-            assert more
-    return received
-
-
 def test_server_enforces_the_grpc_deadline(server):
     link = dial(server.grpc_port, unfinished_rpc(**{"grpc-timeout": "50m"}))
     link.settimeout(20)  # Less than the patience with slow clients.
     assert b"\x014" in awaits_reset(link)
-
-
-def pings(link, token):
-    """Gives what the server sends before it answers a ping."""
-    link.sendall(frame(6, 0, 0, token))
-    received = b""
-    while frame(6, 1, 0, token) not in received:
-        received += (more := link.recv(4096))
-        assert more, received
-    return received
 
 
 def test_a_busy_server_ends_no_call_before_its_deadline(server):
@@ -370,12 +328,7 @@ def test_access_that_nobody_could_use_is_refused(tmp_path, flag, key, complaint)
 
 @pytest.fixture(scope="module")
 def identity(tmp_path_factory):
-    """A certificate that signs itself, and its key."""
-    folder = tmp_path_factory.mktemp("tls")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"
-    command += " -out cert -subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return str(folder / "cert"), str(folder / "key")
+    return self_signed(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.mark.parametrize("mutual", [False, True])
