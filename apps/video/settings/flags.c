@@ -34,6 +34,8 @@ static const flag_group source_flags = {
         {"fps", "RATE", "of a folder of pictures (default 25), or to ask of a V4L2 camera"},
         {"timeout", "SECONDS", "reconnect after this long without data (default 10)"},
         {"transport", "KIND", "of RTSP: auto (TCP first), tcp or udp"},
+        {"tls-ca", "FILE", "trust these certificates, in PEM form, in place of the system's"},
+        {"no-tls-verify", NULL, "take any certificate from an https, rtsps or rtmps source"},
         {"canvas", "WxH", "scale every frame to this size, which coordinates are then in"},
         {"duration", "SECONDS", "stop after this long"},
         {0}}};
@@ -153,6 +155,7 @@ static outcome read_flag(video_settings *s, const char *name, const char *value)
     return set_rule_key(settings_add_rule(s, kind, named.key), "points", named.value);
   }
   if (same(name, "no-fallback")) return set_video_key(s, "fallback", "0", NULL);
+  if (same(name, "no-tls-verify")) return set_video_key(s, "tls-verify", "0", NULL);
   if (same(name, "config") || same(name, "check") || same(name, "json") || same(name, "set") ||
       same(name, "plugin"))
     return DONE;

@@ -1,8 +1,11 @@
 // The keys of Ingot's own INI files, which are the flags too.
 #include "base/address.h"
+#include "files.h"
 #include "ingot_tracker.h"
 #include "ingot_vision.h"
 #include "settings/values.h"
+
+enum { MOST_AUTHORITY_BYTES = 16 << 20 };
 
 #define VIDEO(field) offsetof(video_settings, field)
 static const key_spec video_keys[] = {
@@ -48,6 +51,8 @@ static const key_spec source_keys[] = {
     {"transport", AS_CHOICE, SOURCE(transport), .choices = "auto, tcp, udp"},
     {"jitter", AS_REAL, SOURCE(jitter_ms), 0, 60000},
     {"camera-size", AS_SIZE, SOURCE(camera_size)},
+    {"tls-verify", AS_SWITCH, SOURCE(tls_verify)},
+    {"tls-ca", AS_PATH, SOURCE(tls_ca)},
     {0}};
 
 #define STAGE(field) offsetof(stage_settings, field)
@@ -90,20 +95,36 @@ static outcome unknown_key(const char *key, const char *owner, const key_spec *t
                     table == stage_keys ? ", precision and the photo options" : "");
 }
 
-static outcome put_source_option(option_list *options, const char *key, const char *value) {
+// FFmpeg would only find that it trusts nobody.
+static outcome check_authorities(const char *path) {
+  file_bytes file;
+  PASS(read_file(path, MOST_AUTHORITY_BYTES, &file));
+  bool is_pem = strstr((const char *)file.data, "-----BEGIN CERTIFICATE-----");
+  free(file.data);
+  return is_pem ? DONE
+                : FAIL_USAGE(
+                      "tls-ca: '%s' has no certificate in PEM form; convert it with 'openssl x509 "
+                      "-in FILE -out FILE.pem'",
+                      path);
+}
+
+static outcome put_source_option(option_list *options, const char *key, const char *value,
+                                 const char *beside) {
   if (same(key, "realtime")) {
-    PASS(put_source_option(options, "pace", value));
+    PASS(put_source_option(options, "pace", value, NULL));
     key = "live";
   }
   const key_spec *spec = find_key(source_keys, key);
   if (!spec) return unknown_key(key, "a source", source_keys);
-  PASS(read_value(spec, value, NULL, &(source_settings){0}));
-  option_put(options, key, value);
+  source_settings read = {0};
+  PASS(read_value(spec, value, beside, &read));
+  if (read.tls_ca) PASS(check_authorities(read.tls_ca));
+  option_put(options, key, read.tls_ca ? read.tls_ca : value);
   return DONE;
 }
 
 outcome set_source_key(source_settings *s, const char *key, const char *value, const char *beside) {
-  if (!same(key, "uri")) return put_source_option(&s->given, key, value);
+  if (!same(key, "uri")) return put_source_option(&s->given, key, value, beside);
   s->address = address_resolve(value, beside);
   return DONE;
 }
@@ -170,7 +191,7 @@ outcome set_video_key(video_settings *s, const char *key, const char *value, con
   const key_spec *spec = find_key(video_keys, key);
   if (spec) return read_value(spec, value, beside, s);
   if (find_key(source_keys, key) || same(key, "realtime"))
-    return put_source_option(&s->for_all_sources, key, value);
+    return put_source_option(&s->for_all_sources, key, value, beside);
   if (find_key(stage_keys, key) || is_photo_key(key) || is_engine_key(key))
     return set_stage_key(&s->stages.items[0], key, value, beside);
   return FAIL_USAGE("there is no setting '%s'; 'ingot video --help' lists them",

@@ -40,7 +40,10 @@ static outcome claim_outputs(const video_settings *s, text_list *taken) {
 
 outcome settings_check_outputs(const video_settings *s, const arguments *args) {
   text_list taken = {0};
-  EACH (source, s->sources) *APPEND(taken) = identity(source->address);
+  EACH (source, s->sources) {
+    *APPEND(taken) = identity(source->address);
+    if (source->tls_ca) *APPEND(taken) = identity(source->tls_ca);
+  }
   EACH (stage, s->stages) {
     const char *inputs[] = {stage->model, option_value(&stage->photo_options, "labels"),
                             stage->nvinfer.label_file, stage->nvinfer.engine_file};

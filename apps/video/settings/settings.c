@@ -70,6 +70,7 @@ static outcome finish_source(video_settings *s, source_settings *source) {
                               .address = source->address,
                               .shown = address_without_secrets(source->address),
                               .given = source->given,
+                              .tls_verify = true,
                               .every = 1,
                               .attempts = -1,
                               .timeout_seconds = 10,

@@ -17,10 +17,10 @@ typedef struct {
   const char *name, *address;
   const char *shown;  // The address without its secrets: the only form for messages.
   option_list given;  // These come on top of the ones for all sources.
-  bool live, pace, loop, key_frames;
+  bool live, pace, loop, key_frames, tls_verify;
   int64_t interval, every, attempts;
   double fps, timeout_seconds, jitter_ms;
-  const char *transport;
+  const char *transport, *tls_ca;
   dimensions camera_size;
 } source_settings;
 

@@ -13,6 +13,7 @@
 #include "base/address.h"
 #include "ingot_profile.h"
 #include "outputs/status.h"
+#include "sources/certificates.h"
 #include "sources/file_end.h"
 #include "sources/lag.h"
 
@@ -35,7 +36,9 @@ typedef struct {
 // FFmpeg's messages may quote a URL with its password, so none is printed. Its errors still tell of
 // damage that it has concealed.
 static void notice_errors(void *about, int level, const char *format, va_list args) {
-  if (!about || level > AV_LOG_ERROR) return;
+  if (!about) return;
+  certificates_hear(about, level, format, args);
+  if (level > AV_LOG_ERROR) return;
   const AVClass *kind = *(const AVClass **)about;
   reader *r = kind == avcodec_get_class()    ? ((AVCodecContext *)about)->opaque
               : kind == avformat_get_class() ? ((AVFormatContext *)about)->opaque
@@ -70,7 +73,8 @@ AVBufferRef *open_decoder_device(const char *device) {
 
 static int should_give_up(void *argument) {
   const reader *r = argument;
-  return r->stream->pipeline->stopping || (r->deadline_ms > 0 && now_ms() > r->deadline_ms);
+  return r->stream->pipeline->stopping || (r->deadline_ms > 0 && now_ms() > r->deadline_ms) ||
+         certificates_would_be_skipped();
 }
 
 static void renew_deadline(reader *r) {
@@ -126,6 +130,7 @@ static int open_format(input *in) {
   // Without "file:", a name such as 12:30.mp4 would be taken for a protocol.
   char *url = need(av_asprintf("%s%s", is_url(address) || is_device ? "" : "file:", address));
   AVDictionary *options = opening_options(r, is_device);
+  certificates_begin(r->stream->source, in->format, &options);
   renew_deadline(r);
   int error = avformat_open_input(&in->format, url, is_device ? av_find_input_format("v4l2") : NULL,
                                   &options);
@@ -340,6 +345,7 @@ static void read_packets(input *in) {
 void read_video(reader *r) {
   input in = {r, .last_dts = AV_NOPTS_VALUE};
   if (open_input(&in)) read_packets(&in);
+  if (certificates_failure()) reader_fail(r, "%s", certificates_failure());
   avcodec_free_context(&in.decoder);
   // Saying goodbye to a server that is gone must not take long.
   r->deadline_ms = now_ms() + 500;
