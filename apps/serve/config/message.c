@@ -58,11 +58,11 @@ static int *line_of(const void *message, const schema_field *field) {
   return &origin_of(message)->field_lines[field - origin_of(message)->type->fields];
 }
 
-bool field_was_given(const void *message, const schema_field *field) {
+static bool field_was_given(const void *message, const schema_field *field) {
   return *line_of(message, field) != 0;
 }
 
-size_t field_element_size(const schema_field *field) {
+static size_t field_element_size(const schema_field *field) {
   switch (field->kind) {
     case FIELD_BOOL: return sizeof(bool);
     case FIELD_INT64:

@@ -32,8 +32,6 @@ static inline config_origin *origin_of(const void *message) {
 }
 // `member` is the address of a member of `message`.
 const schema_field *field_at(const void *message, const void *member);
-bool field_was_given(const void *message, const schema_field *field);
-size_t field_element_size(const schema_field *field);
 
 // The elements of a field, side by side. An unset message has none, and a scalar has one.
 typedef struct {

@@ -44,7 +44,8 @@ size_t tensor_count_elements(const serve_tensor *t) {
   return count;
 }
 
-bool tensor_next_string(span *rest, span *element) {
+// Takes the first element off the contents of a BYTES tensor. False at the end.
+static bool tensor_next_string(span *rest, span *element) {
   uint32_t size;
   if (rest->size < sizeof size) return false;
   memcpy(&size, rest->data, sizeof size);

@@ -10,8 +10,6 @@ serve_error *datatype_from_name(span name, ingot_dtype *dtype);
 serve_error *tensor_add_axis(serve_tensor *t, int64_t length);
 // SIZE_MAX if it overflows.
 size_t tensor_count_elements(const serve_tensor *t);
-// Takes the first element off the contents of a BYTES tensor. False at the end.
-bool tensor_next_string(span *rest, span *element);
 
 // Reads a flat or nested array of exactly `count` elements. For BYTES, `to` must have room for the
 // array's text and 4 bytes for each. Gives the bytes written.

@@ -28,7 +28,7 @@ batch_former forming_start(const batch_rules *rules, batch_plan *plan) {
   return (batch_former){rules, plan, .oldest_ns = UINT64_MAX};
 }
 
-bool forming_fits(const batch_former *f, const job *j) {
+static bool forming_fits(const batch_former *f, const job *j) {
   if (!f->plan->count) return true;
   const served_model *model = f->rules->model;
   int64_t rows = f->rows + j->rows;

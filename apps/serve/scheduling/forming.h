@@ -33,8 +33,6 @@ typedef struct {
 } batch_former;
 
 batch_former forming_start(const batch_rules *rules, batch_plan *plan);
-// Whether the job could join. It is not added.
-bool forming_fits(const batch_former *f, const job *j);
 // Returns false once the batch can take no more.
 bool forming_add(batch_former *f, job *j);
 // Cuts the plan back to a preferred size, or to nothing if it should wait.
