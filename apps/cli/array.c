@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool array_measure(array *a) {
   a->bytes = ingot_dtype_size(a->dtype);
@@ -60,6 +61,24 @@ double element_value(ingot_dtype dtype, const void *data, size_t index) {
     case INGOT_UINT64: return (double)((const uint64_t *)data)[index];
     default: return byte_value(dtype, ((const uint8_t *)data)[index]);
   }
+}
+
+outcome array_copy(const array *from, array *to) {
+  *to = *from;
+  to->text = NULL;
+  NEED_MEMORY(to->data = malloc(from->bytes + 1));
+  memcpy(to->data, from->data, from->bytes);
+  if (from->dtype != INGOT_STRING) return DONE;
+  const char *const *strings = from->data;
+  size_t count = from->bytes / sizeof *strings, size = 1;
+  for (size_t i = 0; i < count; i++) size += strlen(strings[i]) + 1;
+  char *at = to->text = malloc(size);
+  NEED_MEMORY(at);
+  for (size_t i = 0; i < count; i++) {
+    ((const char **)to->data)[i] = at;
+    at = stpcpy(at, strings[i]) + 1;
+  }
+  return DONE;
 }
 
 void array_free(array *a) {

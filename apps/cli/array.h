@@ -21,4 +21,6 @@ static inline bool is_tiny(ingot_dtype dtype) { return dtype >= INGOT_FLOAT8_E4M
 // Sets `bytes` from the type and shape; false if that is more than memory could hold.
 bool array_measure(array *a);
 double element_value(ingot_dtype dtype, const void *data, size_t index);
+// Free the copy whatever the outcome.
+outcome array_copy(const array *from, array *to);
 void array_free(array *a);

@@ -68,7 +68,9 @@ static outcome run(const arguments *args) {
 static const flag_group run_flags = {
     "Options", (const flag[]){
                    {"input", "NAME=FILE.npy",
-                    "once for each input; a model with one input needs no NAME=", 'i'},
+                    "once for each input; a model with one input needs no NAME=, nor does an .npz "
+                    "file of several inputs",
+                    'i'},
                    {"output-dir", "DIR",
                     "write the outputs, in graph order, as DIR/output_0.npy and so on; with "
                     "several photos, under DIR/photo_0 and so on"},

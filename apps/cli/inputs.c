@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "files.h"
-#include "npy.h"
+#include "npz.h"
 
 bool operand_is_array(const char *operand) {
   return file_starts_with(operand, NPY_MAGIC) || has_suffix(operand, ".npy") ||
@@ -23,6 +23,47 @@ phrase input_names(const input_set *inputs) {
   return printable(inputs->count ? names.text : "none");
 }
 
+static outcome claim_input(input_set *inputs, size_t index, const char *path) {
+  if (inputs->paths[index])
+    return FAIL_USAGE("input '%s' is given twice; give one file for each input",
+                      input_name(inputs, index));
+  inputs->paths[index] = path;
+  return DONE;
+}
+
+typedef struct {
+  input_set *inputs;
+  const char *path;
+  size_t unnamed;
+  outcome result;
+} archive_reader;
+
+static outcome place_member(archive_reader *r, const char *name, const array *a) {
+  input_set *inputs = r->inputs;
+  size_t index = 0;
+  while (index < inputs->count && strcmp(name, input_name(inputs, index)) != 0) index++;
+  if (index == inputs->count && npz_means_unnamed(name)) index = r->unnamed++;
+  if (index >= inputs->count)
+    return FAIL("'%s' has an array '%s' that is for no input; the model's inputs are %s", r->path,
+                printable(name).text, input_names(inputs).text);
+  PASS(claim_input(inputs, index, r->path));
+  return array_copy(a, &inputs->arrays[index]);
+}
+
+static void take_member(void *reader, const char *name, const array *a) {
+  archive_reader *r = reader;
+  if (r->result == DONE) r->result = place_member(r, name, a);
+}
+
+static outcome read_archive(input_set *inputs, const char *path) {
+  file_bytes file;
+  PASS(read_file(path, PTRDIFF_MAX / 2, &file));
+  archive_reader reader = {inputs, path, .result = DONE};
+  outcome result = npz_parse(path, file, take_member, &reader);
+  free(file.data);
+  return result == DONE ? reader.result : result;
+}
+
 // Both names and paths may hold '=', so the model's names decide where `word` is split.
 static outcome read_input(input_set *inputs, const char *word) {
   const char *path = NULL;
@@ -37,13 +78,11 @@ static outcome read_input(input_set *inputs, const char *word) {
   if (!path && strchr(word, '=') && access(word, F_OK) != 0)
     return FAIL("the model has no input '%.*s'; its inputs are %s", (int)strcspn(word, "="), word,
                 input_names(inputs).text);
+  if (!path && has_suffix(word, ".npz")) return read_archive(inputs, word);
   if (!path && inputs->count != 1)
     return FAIL("say which input '%s' is, as --input NAME=FILE.npy; the model's inputs are %s",
                 word, input_names(inputs).text);
-  if (inputs->paths[index])
-    return FAIL_USAGE("input '%s' is given twice; give one file for each input",
-                      input_name(inputs, index));
-  inputs->paths[index] = path ? path : word;
+  PASS(claim_input(inputs, index, path ? path : word));
   return npy_read(inputs->paths[index], &inputs->arrays[index]);
 }
 

@@ -6,10 +6,8 @@
 #include "npz.h"
 #include "picture.h"
 
-// numpy.savez() calls the arrays that were given no name arr_0, arr_1 and so on.
 static void add_array(void *sample, const char *name, const array *a) {
-  if (name && !strncmp(name, "arr_", 4) && name[4] && !name[4 + strspn(name + 4, "0123456789")])
-    name = NULL;
+  if (name && npz_means_unnamed(name)) name = NULL;
   ingot_sample_add_array(sample, name, a->dtype, a->rank, a->shape, a->data);
 }
 
