@@ -92,7 +92,19 @@ def test_keep_rules_in_the_program_and_in_python(cli, folder):
         return {(folder / name).read_bytes() for name in ("a.onnx", "b.onnx")}
 
     ingot.load("classifier.onnx", precision="fp16", keep=["fp32:conv", "fp32:MatMul"]).export("c")
-    assert result_of_every_form(folder / "keep.json", read) == {(folder / "c").read_bytes()}
+    commented = """// The "first" layer's
+    {'conv': 'fp32', /* "relu": "fp32", */ "MatMul": "fp32",  // The last
+    } // The end"""
+    wanted = {(folder / "c").read_bytes()}
+    assert result_of_every_form(folder / "keep.json", read, {"comments": commented}) == wanted
+
+
+def test_a_keep_pattern_is_not_taken_for_a_comment(cli, folder):
+    (folder / "keep.json").write_text("""{"/*a,}'*///": "fp32", 'b"': "fp32"}""")
+    said = cli("inspect", "classifier.onnx", "--keep=keep.json", status=1).stderr
+    with pytest.raises(ingot.ArgumentError) as raised:
+        ingot.load("classifier.onnx", keep="keep.json")
+    assert "/*a,}'*///" in said and "/*a,}'*///" in str(raised.value)
 
 
 def test_tensorrt_cache(folder):

@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -129,13 +130,26 @@ def name_options(key: str, names: str | Iterable[str] | None) -> Options:
     return tuple(option_text(key, name) for name in listed)
 
 
+def _strict_json(text: str) -> str:
+    """Without the comments, single quotes and last commas that the command's reader allows."""
+    string = r'"(?:\\.|[^"\\])*"'
+
+    def plain(found: re.Match[str]) -> str:
+        if found[0][0] == "/":
+            return re.sub(r"[^\n]", " ", found[0])  # An error then has its true place.
+        return '"' + re.sub(r'(\\.)|"', lambda part: part[1] or '\\"', found[0][1:-1]) + '"'
+
+    text = re.sub(rf"(?s){string}|'(?:\\.|[^'\\])*'|//[^\n]*|/\*.*?\*/", plain, text)
+    return re.sub(rf"({string})|,(?=\s*[\]}}])", lambda found: found[1] or " ", text)
+
+
 def _keep_file(path: Path) -> Mapping[str, str] | list[str]:
     example = 'write it as in {"/head/*": "fp32", "Softmax": "fp32"}'
     if os.path.isdir(path):
         raise FileError(f"{os.fspath(path)!r} is a folder; give a JSON file")
     text = read_text(path)
     try:
-        rules = json.loads(text)
+        rules = json.loads(_strict_json(text))
     except ValueError as error:
         raise ArgumentError(f"{os.fspath(path)!r} is not JSON ({error}); {example}") from None
     if not isinstance(rules, dict | list):
