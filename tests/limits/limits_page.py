@@ -1,11 +1,14 @@
 """The numbers in docs/limits.md, and the caps under which the programs meet them."""
 
+import contextlib
 import re
 import resource
+import sys
 from functools import cache
 from pathlib import Path
 
 from libingot import BUILD_DIR
+from serving import Server
 
 ROOT = Path(__file__).parents[2]
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -46,3 +49,23 @@ def capped(memory=768 << 20):
             resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
 
     return set_caps
+
+
+@contextlib.contextmanager
+def capped_server(repository, *flags, memory=2 << 30):
+    # Each thread would otherwise reserve addresses for a heap of its own.
+    env = {"MALLOC_ARENA_MAX": "1", "INGOT_PYTHON": sys.executable, "OPENBLAS_NUM_THREADS": "1"}
+    flags = f"--model-repository={repository}", "--device=cpu", "--threads=1", *flags
+    with Server(*flags, env=env) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (120, 120))
+        if memory and not is_sanitized():
+            resource.prlimit(server.process.pid, resource.RLIMIT_AS, (memory, memory))
+        yield server
+
+
+def hollow(path, size, start=b""):
+    """A file that takes no room on the disk."""
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+    return path

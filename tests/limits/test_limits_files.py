@@ -1,6 +1,7 @@
 """The limits on photos, arrays and other files, and small files that declare huge sizes."""
 
 import io
+import json
 import re
 import struct
 import zipfile
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli_support import classifier_model, noise_photo, planted_model
-from limits_page import numbers, stated
+from cli_support import as_json, classifier_model, echo_model, noise_photo, planted_model
+from graphs import Graph
+from limits_page import hollow, numbers, stated
 
 
 @pytest.fixture(scope="module")
@@ -90,13 +92,6 @@ def test_scans(look):
     most = stated("Scans of a JPEG")
     look(photo[:first] + scan * most + b"\xff\xd9")
     look(photo[:first] + scan * (most + 1) + b"\xff\xd9", f"limit of {most} scans")
-
-
-def hollow(path, size, start=b""):
-    with path.open("wb") as file:
-        file.write(start)
-        file.truncate(size)
-    return path
 
 
 def test_large_files(guarded, model, tmp_path):
@@ -187,12 +182,30 @@ def test_arrays_that_claim_more_than_they_hold(guarded, model, tmp_path):
     assert "damaged" in refusal(sound[:start] + sound[start:end] * 1000 + ending)
 
 
-def test_video_settings(cli, model):
-    def check(flag, status):
-        return cli("video", model, "clip.mp4", "--check", flag, status=status).stderr
+def test_runs_of_a_profile(guarded, tmp_path):
+    most, model = stated("Runs of a profile"), echo_model(tmp_path, [1])
+    assert (
+        as_json(guarded("profile", model, f"--runs={most}", "--warmup=0", "--json"))["runs"] == most
+    )
+    assert (
+        f"to {most} runs"
+        in guarded("profile", model, f"--runs={most + 1}", "--warmup=0", status=2).stderr
+    )
 
-    side = stated("A side of `--canvas` and other sizes")
-    batch, workers = numbers("Frames in a batch; workers")
-    for flag, most in ("canvas", side), ("batch", batch), ("workers", workers):
-        check(f"--{flag}={most}", 0)
-        assert f"to {most}" in check(f"--{flag}={most + 1}", 2)
+
+def test_a_trace(guarded, tmp_path):
+    """A long name in a loop fills it with few events."""
+    most, trace = stated("A trace"), tmp_path / "trace.json"
+
+    def step(_, go, x):
+        y = g.Softmax(x)
+        g.nodes[-1].name = "n" * 100_000
+        return [go, y]
+
+    g = Graph()
+    (tmp_path / "m.onnx").write_bytes(g.model(g.loop(400, True, [g.input(4)], step)))
+    done = guarded("profile", tmp_path / "m.onnx", "--runs=1", "--warmup=0", "--trace", trace)
+    assert f"ends early, as it reached {most >> 20} MiB" in done.stderr
+    assert most < trace.stat().st_size < most * 1.01
+    assert json.loads(trace.read_bytes())["traceEvents"]
+    trace.unlink()

@@ -9,7 +9,8 @@ import pytest
 
 from graphs import Graph
 from libingot import Engine, IngotError
-from limits_page import stated
+from limits_page import numbers, stated
+from plugin_support import CustomGraph
 from scaling_graphs import layers
 
 
@@ -60,6 +61,21 @@ def test_operands_of_a_body(load):
     most = stated("Inputs, and outputs, of a body")
     load(branching(most))
     load(branching(most + 1), refusal=f"over {most} inputs or outputs")
+
+
+def test_a_plug_ins_node():
+    def run(op, inputs=1, attributes=0):
+        g = CustomGraph()
+        y = g.custom(op, *[g.input(1)] * inputs, **{f"a{i}": 1 for i in range(attributes)})
+        return Engine(g.model(y)).run({"x0": np.ones(1, np.float32)})[y]
+
+    operands, attributes = numbers("Operands, and attributes, of a plug-in's node")
+    assert run("Positives", operands - 1).size == operands - 1
+    with pytest.raises(IngotError, match=f"at most {operands - 1}"):
+        run("Positives", operands)
+    assert run("Affine", attributes=attributes).size == 1
+    with pytest.raises(IngotError, match=f"over {attributes} attributes"):
+        run("Affine", attributes=attributes + 1)
 
 
 def test_samples_of_roi_align():

@@ -1,36 +1,65 @@
-"""The server's limits, at their defaults. tests/serve tries those that flags lower."""
+"""The server's limits on requests, at their defaults. tests/serve tries those that flags lower."""
 
+import contextlib
+import io
 import json
+import re
 import resource
 import socket
+import struct
+import uuid
 import zlib
+from pathlib import Path
 
+import grpc
+import numpy as np
 import pytest
+from PIL import Image
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import InferenceServerException
 
-from limits_page import is_sanitized, numbers, stated
-from serving import PATIENCE, Server, write_adder
+from cli_support import classifier_model
+from limits_page import capped_server, numbers, stated
+from python_support import GATED, write_script
+from raw_clients import (
+    PREFACE,
+    awaits_reset,
+    dial,
+    frame,
+    pings,
+    read_all,
+    read_reply,
+    unfinished_rpc,
+)
+from scheduling_support import Caller, batches_of, parameter, tensor, write_config
+from serving import PATIENCE, infer, wait_until, write_adder
 
 INPUT = {"name": "x", "shape": [1, 4], "datatype": "FP32", "data": [0] * 4}
 BODY = json.dumps({"inputs": [INPUT]}).encode()
 INFER = "/v2/models/add/infer"
+FAN = """
+async def execute(self, requests):
+    x = pb_utils.Tensor("x", np.zeros((1, 4), np.float32))
+    call = pb_utils.InferenceRequest(model_name="fanned", requested_output_names=["y"], inputs=[x])
+    await asyncio.gather(*[call.async_exec() for _ in range(COUNT)])
+"""
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
+def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     write_adder(folder, "add")
     write_adder(folder, "ordered", config="max_batch_size: 1 sequence_batching {}")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def server(repository):
-    flags = f"--model-repository={repository}", "--model-control-mode=explicit", "--load-model=*"
-    # Each thread would otherwise reserve addresses for a heap of its own.
-    with Server(*flags, "--threads=1", env={"MALLOC_ARENA_MAX": "1"}) as running:
-        resource.prlimit(running.process.pid, resource.RLIMIT_CPU, (120, 120))
-        if not is_sanitized():
-            resource.prlimit(running.process.pid, resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    # These run nothing until a batch can take no more.
+    write_adder(folder, "stuck", config=batches_of(10_000))
+    deep = parameter("ingot.max-queue-size", "10000")
+    write_adder(folder, "deep", config=batches_of(10_000) + deep)
+    classifier_model(folder).rename(write_adder(folder, "photos") / "1/model.onnx")
+    ends = tensor("input", "PHOTO", [1], "STRING") + tensor("input", "BOXES", [-1, 4])
+    write_config(
+        folder, "crop", 'backend: "ingot_crop" ' + ends + tensor("output", "y", [-1, 3, 64, 64])
+    )
+    with capped_server(folder, "--allow-client-shm=true", "--log-verbose=1") as running:
         yield running
 
 
@@ -99,40 +128,141 @@ def test_sequence_id(server):
     assert f"up to {most} bytes" in refusal(server, *request(most + 1))
 
 
-def test_size_of_a_configuration(server, repository):
-    most, _ = numbers("A config.pbtxt; its blocks")
-    write_adder(repository, "wordy", config="#".ljust(most))
-    server.json("/v2/repository/models/wordy/load", {})
-    write_adder(repository, "wordy", config="#".ljust(most + 1))
-    assert f"limit of {most >> 20} MiB" in refusal(server, "/v2/repository/models/wordy/load", {})
+def test_sizes_that_a_grpc_message_claims(server):
+    def complaint(size):
+        before = len(server.log)
+        awaits_reset(dial(server.grpc_port, unfinished_rpc(size)))
+        return server.log[before:]
+
+    most = stated("A gRPC message, also decompressed")
+    room = stated("Bodies, decoded inputs and unsent replies of all clients")
+    assert f"size of {most} bytes" in complaint(most + 1)
+    for size in most, room + 1:
+        assert f"holds at most {room} bytes" in complaint(size)
 
 
-def write_ensemble(repository, name, steps):
-    ends = ["x", *(f"t{i}" for i in range(1, len(steps))), "y"]
-    config = 'platform: "ensemble" max_batch_size: 0 '
-    for side, tensor in ("input", "x"), ("output", "y"):
-        config += f'{side} {{ name: "{tensor}" data_type: TYPE_FP32 dims: [-1, 4] }} '
-    listed = "".join(
-        f'step {{ model_name: "{model}" model_version: -1 '
-        f'input_map {{ key: "x" value: "{ends[i]}" }} '
-        f'output_map {{ key: "y" value: "{ends[i + 1]}" }} }}'
-        for i, model in enumerate(steps)
-    )
-    (repository / name / "1").mkdir(parents=True)
-    (repository / name / "config.pbtxt").write_text(f"{config} ensemble_scheduling {{ {listed} }}")
-    return f"/v2/repository/models/{name}/load", {}
+def test_connections(tmp_path):
+    most = stated("Connections to each port")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < most + 500:
+        pytest.skip("the hard limit on open files is too low")
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        server = stack.enter_context(capped_server(tmp_path))
+
+        def status():
+            link = dial(server.http_port, "GET /v2 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return read_reply(stack.enter_context(link))
+
+        assert {status()[0] for _ in range(most)} == {200}
+        code, message = status()
+        assert code == 503 and f"already has {most} connections" in message
 
 
-def test_ensembles(server, repository):
-    steps, _, depth = numbers("An ensemble's steps; its tensors; ensembles within ensembles")
-    server.json(*write_ensemble(repository, "long", ["add"] * steps))
-    assert server.json("/v2/models/long/infer", BODY)["outputs"][0]["data"] == [steps] * 4
-    longer = write_ensemble(repository, "longer", ["add"] * (steps + 1))
-    assert f"to {steps} steps" in refusal(server, *longer)
+@contextlib.contextmanager
+def streams(server, model, *counts):
+    """Sends so many requests on each gRPC stream, and cancels them at the end."""
+    x = {"name": "x", "datatype": "FP32", "shape": [1, 4], "contents": {"fp32_contents": [0] * 4}}
+    request = service_pb2.ModelInferRequest(model_name=model, inputs=[x])
+    with grpc.insecure_channel(server.grpc_url) as channel:
+        start = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer
+        calls = [start(iter([request] * count), timeout=PATIENCE) for count in counts]
+        yield
+        for call in calls:
+            call.cancel()
+    wait_until(lambda: waiting(server, model) == 0)
 
-    def nest(prefix, count):
-        names = ["add", *(f"{prefix}{i}" for i in range(count))]
-        return [write_ensemble(repository, names[i + 1], [names[i]]) for i in range(count)][-1]
 
-    server.json(*nest("deep", depth))
-    assert f"at most {depth} deep" in refusal(server, *nest("deeper", depth + 1))
+def waiting(server, model):
+    return Caller(server, "").waiting(model)
+
+
+def test_rpcs_and_a_streams_requests(server):
+    rpcs, requests = numbers("RPCs on a connection; unanswered requests on a stream")
+    with dial(server.grpc_port, PREFACE + frame(4, 0, 0)) as link:
+        max_concurrent_streams = struct.pack(">HI", 3, rpcs)
+        assert max_concurrent_streams in pings(link, bytes(8))
+    with streams(server, "stuck", requests + 50):
+        wait_until(lambda: waiting(server, "stuck") >= requests)
+        assert {waiting(server, "stuck") for _ in range(20)} == {requests}
+
+
+def test_requests_in_a_batch(server):
+    most = stated("Requests in a batch")
+    with streams(server, "deep", *[most // 8] * 8, 5):
+        runs = wait_until(lambda: Caller(server, "").runs("deep"))
+        assert runs == {most: 1}
+        wait_until(lambda: waiting(server, "deep") == 5)
+
+
+def test_requests_that_wait(tmp_path):
+    most, _ = numbers("Requests that wait at a priority level; a queue's bytes")
+    write_script(tmp_path, "busy", GATED, tensor("input", "x", [1, 4]) + tensor("output", "y", [1]))
+    gate, x = tmp_path / "gate", {"x": np.zeros((1, 4), np.float32)}
+    with capped_server(tmp_path) as server:
+        first = Caller(server, tmp_path).start("busy", x, parameters={"gate": str(gate)})
+        wait_until(gate.with_suffix(".held").exists)
+        with streams(server, "busy", *[most // 8] * 8):
+            wait_until(lambda: waiting(server, "busy") == most)
+            said = server.json("/v2/models/busy/infer", BODY, status=503)["error"]
+        gate.touch()
+        first.result()
+    assert f"{most} requests" in said
+
+
+def test_a_scripts_calls(tmp_path):
+    most = stated("A Python model's `async_exec` calls under way")
+    write_script(tmp_path, "fan", FAN.replace("COUNT", str(most + 10)))
+    write_adder(tmp_path, "fanned", config=batches_of(10_000))
+    with capped_server(tmp_path, memory=None) as server:
+        Caller(server, tmp_path).start("fan", {"x": np.ones(1, np.float32)})
+        wait_until(lambda: waiting(server, "fanned") >= most)
+        assert {waiting(server, "fanned") for _ in range(20)} == {most}
+
+
+def photo(width, height, is_whole=True):
+    file = io.BytesIO()
+    Image.new("1", (width, height)).save(file, "PNG", compress_level=1)
+    return {"PHOTO": np.array([file.getvalue()[: None if is_whole else 100]], object)}
+
+
+def test_photos_and_crops(server):
+    def complaint(model, arrays):
+        with server.client("grpc") as client, pytest.raises(InferenceServerException) as raised:
+            infer(client, model, arrays)
+        return str(raised.value)
+
+    most = stated("Pixels of a photo in a request")
+    assert "cut short" in complaint("photos", photo(most // 1000, 1000, is_whole=False))
+    said = complaint("photos", photo(most // 1000 + 1, 1000, is_whole=False))
+    assert f"limit is {most // 10**6} million pixels" in said
+
+    crops = numbers("Crops of a request; an input of a warm-up")[0] // (3 * 64 * 64 * 4)
+    said = complaint("crop", photo(8, 8) | {"BOXES": np.zeros((crops + 1, 4), np.float32)})
+    assert f"send up to {crops}," in said
+
+
+def test_shared_memory_regions(server):
+    most, longest = numbers("Shared memory regions; the name of one")
+    memory = Path(f"/dev/shm/ingot_test_{uuid.uuid4().hex}")
+    body = json.dumps({"key": f"/{memory.name}", "offset": 0, "byte_size": 16})
+
+    def register(*names):
+        """All in one go, since a round trip for each would be slow."""
+        route = "POST /v2/systemsharedmemory/region/{}/register HTTP/1.1\r\nHost: localhost\r\n"
+        rest = f"Content-Length: {len(body)}\r\n\r\n{body}"
+        link = dial(server.http_port, "".join(route.format(name) + rest for name in names))
+        link.shutdown(socket.SHUT_WR)
+        return read_all(link).decode()
+
+    memory.write_bytes(bytes(16))
+    try:
+        assert re.match(f"(?s)HTTP/1.1 400.* to {longest} bytes", register("n" * (longest + 1)))
+        names = ["n" * longest, *range(most - 1)]
+        for first in range(0, most, 256):
+            assert register(*names[first : first + 256]).count("HTTP/1.1 200") == 256
+        assert re.match(f"(?s)HTTP/1.1 503.*{most} regions", register("more"))
+    finally:
+        memory.unlink()
+        server.json("/v2/systemsharedmemory/unregister", {})

@@ -144,7 +144,7 @@ serve_error *scalar_add(model_config *config, void *message, const schema_field 
 
 serve_error *message_add(model_config *config, void *message, const schema_field *field, int line,
                          void **added) {
-  if (config->pool->message_count >= MAX_CONFIG_MESSAGES)
+  if (config->pool->message_count > MAX_CONFIG_MESSAGES)  // The count has the whole as well.
     return config_unreadable(config, message, field, line,
                              "a configuration may have at most %d blocks", MAX_CONFIG_MESSAGES);
   SERVE_NEED(*added = field_add(config, message, field, line));

@@ -172,7 +172,8 @@ void ensemble_submit(ensemble *e, job *j) {
   // The request whose turn it is may be waiting for a script's call.
   turn when = job_names_sequence(j) && !j->caller ? turns_join(&e->turns, j) : TURN_NOW;
   if (when == TURN_NOW) ensemble_start(j);
-  if (when == TURN_NEVER) job_finish(j, queue_full_error());
+  if (when == TURN_NEVER)
+    job_finish(j, queue_full_error(MOST_WAITING_TURNS, "requests", "have fewer under way"));
 }
 
 // ---- Labels ------------------------------------------------------------------------------------

@@ -33,12 +33,15 @@ static uint64_t timeout_us(const config_queue_policy *policy, uint64_t asked) {
   return policy->allow_timeout_override && asked && asked < usual ? asked : usual;
 }
 
-static bool has_room(const queue *q, const config_queue_policy *policy, size_t at_level,
-                     const job *j) {
-  if (queue_is_too_heavy(q, j)) return false;
-  if (policy->max_queue_size) return at_level < policy->max_queue_size;
+static serve_error *check_room(const queue *q, const config_queue_policy *policy, size_t at_level,
+                               const job *j) {
+  SERVE_PASS(queue_check_bytes(q, j));
+  size_t most = policy->max_queue_size;
+  if (most)
+    return at_level < most ? NULL : queue_full_error(most, "requests", "raise max_queue_size");
+  if (at_level >= q->most_waiting) return queue_too_long_error(q->most_waiting);
   // A flood at one level leaves room at the others, up to twice the limit in all.
-  return at_level < q->most_waiting && q->waiting / 2 < q->most_waiting;
+  return q->waiting / 2 < q->most_waiting ? NULL : queue_too_long_error(2 * q->most_waiting);
 }
 
 static serve_error *add(queue *base, job *j, uint64_t now) {
@@ -49,7 +52,7 @@ static serve_error *add(queue *base, job *j, uint64_t now) {
   while (*link && (*link)->number < number) link = &(*link)->next;
   level *l = *link && (*link)->number == number ? *link : NULL;
   const config_queue_policy *policy = l ? l->policy : policy_of(q->config, number);
-  if (!j->is_admitted && !has_room(base, policy, l ? l->count : 0, j)) return queue_full_error();
+  if (!j->is_admitted) SERVE_PASS(check_room(base, policy, l ? l->count : 0, j));
   if (!l) {
     SERVE_NEED(l = q->spare ? q->spare : malloc(sizeof *l));
     q->spare = NULL;

@@ -32,11 +32,18 @@ struct queue {
 serve_error *priority_queue_create(served_model *model, queue **made);
 serve_error *sequence_queue_create(served_model *model, size_t instances, queue **made);
 
-// An empty queue takes a request of any size.
-static inline bool queue_is_too_heavy(const queue *q, const job *j) {
-  return q->waiting && q->bytes + j->held_bytes > q->most_bytes;
+// It starts with Triton's words, which clients look for.
+static inline serve_error *queue_full_error(size_t most, const char *unit, const char *fix) {
+  return error_new(SERVE_UNAVAILABLE, "Exceeds maximum queue size of %zu %s; retry later, or %s",
+                   most, unit, fix);
 }
 
-static inline serve_error *queue_full_error(void) {
-  return error_new(SERVE_UNAVAILABLE, "Exceeds maximum queue size");
+static inline serve_error *queue_check_bytes(const queue *q, const job *j) {
+  // An empty queue takes a request of any size.
+  if (!q->waiting || q->bytes + j->held_bytes <= q->most_bytes) return NULL;
+  return queue_full_error(q->most_bytes, "bytes", "raise the parameter " QUEUE_BYTES_PARAMETER);
+}
+
+static inline serve_error *queue_too_long_error(size_t most) {
+  return queue_full_error(most, "requests", "raise the parameter " QUEUE_SIZE_PARAMETER);
 }

@@ -144,9 +144,10 @@ static serve_error *add(queue *base, job *j, uint64_t now) {
   sequence *s = find_sequence(q, p);
   if ((!s || s->has_ended) && !p->sequence_start) return not_started(q, p);
   // Those that wait for a seat must not keep a seated sequence from ending.
-  if ((base->waiting >= base->most_waiting || queue_is_too_heavy(base, j)) &&
-      !(s && s->bench && !s->later.first))
-    return queue_full_error();
+  if (!s || !s->bench || s->later.first) {
+    if (base->waiting >= base->most_waiting) return queue_too_long_error(base->most_waiting);
+    SERVE_PASS(queue_check_bytes(base, j));
+  }
   SERVE_PASS(feed_controls(q->model, j));
   if (!s) SERVE_NEED(s = create_sequence(q, p));
   s->has_ended = p->sequence_end;

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { MOST_WAITING = 4096 };
-
 static bool share_sequence(const request_parameters *a, const request_parameters *b) {
   return a->sequence_number == b->sequence_number &&
          (a->sequence_number || !strcmp(a->sequence_name, b->sequence_name));
@@ -14,7 +12,7 @@ turn turns_join(turns *t, job *j) {
   job *before = t->newest.first;
   while (before && !share_sequence(&before->request.parameters, &j->request.parameters))
     before = before->next;
-  turn when = !before ? TURN_NOW : t->waiting < MOST_WAITING ? TURN_LATER : TURN_NEVER;
+  turn when = !before ? TURN_NOW : t->waiting < MOST_WAITING_TURNS ? TURN_LATER : TURN_NEVER;
   if (when == TURN_LATER) {
     t->waiting++;
     before->next_turn = j;

@@ -6,6 +6,8 @@
 
 #include "scheduling/job.h"
 
+enum { MOST_WAITING_TURNS = 4096 };
+
 typedef struct {
   pthread_mutex_t lock;
   job_list newest;  // Of each sequence that has requests under way.
