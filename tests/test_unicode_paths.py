@@ -102,6 +102,38 @@ def test_a_message_with_little_room_keeps_the_end_of_the_path(cli, home):
     assert "猫' is not" in cli("eval", home / MODEL, "--data", home, status=1).stderr
 
 
+def test_batch(cli, home):
+    photos, results = home / "校准 照片", home / "结果 1.jsonl"
+    (photos / "子 目录").mkdir()
+    (photos / "子 目录/损坏 1.jpg").write_text("no photo")
+    scoring = "batch", home / "planted.onnx", photos, "-o", results
+    assert "子 目录/损坏 1.jpg" in cli(*scoring, status=1).stdout
+    noise_photo(photos / "子 目录", name="损坏 1.jpg")
+    cli(*scoring)
+    entries = map(json.loads, results.read_text("utf-8").splitlines())
+    labels = [(entry["file"], entry["results"][0]["label"]) for entry in entries]
+    assert labels == [
+        (PHOTO, "猫"),
+        ("子 目录/损坏 1.jpg", "猫"),
+    ]  # The first is from the first run.
+
+    (home / "数组 目录").mkdir()
+    np.save(home / "数组 目录/输入 1.npy", X)
+    results, outputs = home / "结果 2.jsonl", home / "输出 目录"
+    cli("batch", home / MODEL, home / "数组 目录", "-o", results, "--output-dir", outputs)
+    assert_logits(home, np.load(outputs / "输入 1.npy/output_0.npy"))
+
+
+def test_doctor(cli, home):
+    def report(model):
+        return as_json(cli("doctor", home / model, "--device=cpu", "--no-self-test", "--json"))
+
+    assert [tried["fits"] for tried in report(MODEL)["models"]] == [True]
+    (home / "权重 文件.data").unlink()
+    problems = [finding["problem"] for finding in report(MODEL)["findings"]]
+    assert any("权重 文件.data" in problem for problem in problems), problems
+
+
 def test_vendors_commands(cli, home):
     X.tofile(raw := home / "输入 1.bin")
     quickly = "--builderOptimizationLevel=0", "--duration=0", "--warmUp=0", "--device=cpu"
