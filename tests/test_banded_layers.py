@@ -287,7 +287,7 @@ def test_empty_pictures(size, kernel):
     result, means = engine.run(feeds).values()
     wanted, wanted_means = load(model, optimize=0).run(feeds).values()
     np.testing.assert_array_equal(result, wanted)
-    np.testing.assert_allclose(means, wanted_means if wanted.size else np.nan, rtol=1e-6)
+    np.testing.assert_allclose(means, wanted_means, rtol=1e-6)
 
 
 def test_a_shape_error_names_the_layer_at_fault():

@@ -180,6 +180,17 @@ def test_global_pooling(shape):
     assert kernels(check(g, g.GlobalAveragePool(x), g.GlobalMaxPool(x))) == ["global-pool"] * 2
 
 
+def test_a_window_of_padding_alone_averages_to_zero():
+    g = Graph()
+    y = g.AveragePool(g.input(2, 5, 1, 1), kernel_shape=[2, 2], dilations=[2, 2], pads=[1] * 4)
+    assert kernels(check(g, y)) == ["pool"]
+
+
+def test_the_mean_of_no_pixels_is_zero():
+    g = Graph()
+    assert kernels(check(g, g.ReduceMean(g.input(2, 5, 0, 3), [2, 3]))) == ["global-pool"]
+
+
 @pytest.mark.parametrize("scales", [(1, 1, 2, 2), (1, 1, 0.6, 3.4), (2, 2, 1, 1), (1, 0.5, 3, 1)])
 @pytest.mark.parametrize(
     ("mapping", "rounding"), [("asymmetric", "floor"), ("half_pixel", "round_prefer_ceil")]

@@ -275,7 +275,7 @@ static ingot_status banded_run(const step *s, const run_env *env) {
   team_run(env->team, banded_task, &job, samples * p->row_blocks * p->column_ranges);
   for (int64_t i = 0; i < samples && s->layer.node->out_count > 1; i++)
     microkernels_of(&s->layer)->pool(&(pool_args){
-        false, 1 / (float)tensor_span(s->out, 2, 4), channels, 1, p->row_blocks, 0,
+        false, 1 / mean_divisor(tensor_span(s->out, 2, 4)), channels, 1, p->row_blocks, 0,
         odd_lines(channels), p->row_blocks ? block_sums(&job, i * p->row_blocks) : s->out[1].data,
         (float *)s->out[1].data + i * lane_pitch(&s->out[1], 1)});
   return INGOT_OK;

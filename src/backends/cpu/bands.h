@@ -18,5 +18,8 @@ band_fn depthwise_band, pool_band;
 void run_on_input(const step *s, band_fn *work, int64_t first_channel, int64_t channels,
                   int64_t first, int64_t end, void *scratch);
 
+// What a sum is divided by. The mean of nothing is 0, as in the reference kernels.
+static inline float mean_divisor(int64_t count) { return (float)max_i64(count, 1); }
+
 // Whether depthwise_kernel takes the node on this processor.
 bool fits_depthwise(const processor *p, const node *n);

@@ -61,8 +61,8 @@ void pool_band(const step *s, const band *from, int64_t first, int64_t end, void
       window_reach across = window_reach_at(w, WIDTH, x);
       a.rows = down.count;
       a.columns = across.count;
-      a.scale = 1 / (float)(p->counts_padding ? down.padded_count * across.padded_count
-                                              : a.rows * a.columns);
+      a.scale = 1 / mean_divisor(p->counts_padding ? down.padded_count * across.padded_count
+                                                   : a.rows * a.columns);
       pool_into(s, &p->in, a, from->data, (line + across.first_input) * pitch,
                 (char *)to->data + x * to->pitch);
     }
@@ -140,7 +140,7 @@ static ingot_status global_pool_run(const step *s, const run_env *env) {
   global_pool_job job = {s, part_count(s->in), {.scale = 1, .zero = c.zero}, scratch_of(env, 0)};
   int64_t samples = s->in->shape[0], channels = s->in->shape[1];
   team_run(env->team, pool_part, &job, samples * job.parts);
-  float scale = (c.scale ? c.scale : 1) / (float)tensor_span(s->in, 2, s->in->rank);
+  float scale = (c.scale ? c.scale : 1) / mean_divisor(tensor_span(s->in, 2, s->in->rank));
   pool_args a = over_pixels(s, job.parts, channels, scale);
   for (int64_t i = 0; i < samples; i++) {
     a.in = job.partial + i * job.parts * channels;
