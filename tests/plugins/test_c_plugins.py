@@ -9,7 +9,7 @@ from driver_support import ROOT
 from onnx import helper, numpy_helper
 
 from cli_support import as_json
-from graphs import assert_close, load, oracle
+from graphs import Graph, assert_close, load, oracle
 from libingot import BUILD_DIR, IngotError
 from plugin_support import PLUGIN, CustomGraph
 from serving import Server, infer
@@ -264,6 +264,12 @@ def defining(*members, twice=False):
     )
 
 
+def library_of(source, folder):
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", "-include", "ingot_plugin.h", "-xc"]
+    subprocess.run([*command, "-", "-o", folder / "p.so"], input=source, text=True, check=True)
+    return folder / "p.so"
+
+
 NAMED, COMPUTES = '.name = "a::B"', ".compute = f"
 
 
@@ -271,6 +277,7 @@ NAMED, COMPUTES = '.name = "a::B"', ".compute = f"
     ("source", "message"),
     [
         ("const ingot_plugin ingot_plugin_entry = {2};", "version 2 of the plug-in interface"),
+        ("const ingot_plugin ingot_plugin_entry = {0};", "version 0 of the plug-in interface"),
         ("int other;", "has no INGOT_PLUGIN()"),
         ("void absent(void); void f(void) { absent(); }", "undefined symbol: absent"),
         (defining(COMPUTES), "operator 0 has no name"),
@@ -291,18 +298,15 @@ NAMED, COMPUTES = '.name = "a::B"', ".compute = f"
     ],
 )
 def test_a_faulty_library_is_refused(cli, scaler, tmp_path, source, message):
-    command = [
-        "cc",
-        "-shared",
-        "-fPIC",
-        f"-I{ROOT}/include",
-        "-include",
-        "ingot_plugin.h",
-        "-xc",
-        "-",
-    ]
-    subprocess.run([*command, "-o", tmp_path / "p.so"], input=source, text=True, check=True)
-    assert message in cli("inspect", scaler, "--plugin", tmp_path / "p.so", status=1).stderr
+    library = library_of(source, tmp_path)
+    assert message in cli("inspect", scaler, "--plugin", library, status=1).stderr
+
+
+def test_a_library_for_the_first_interface_is_taken(cli, tmp_path):
+    library = library_of("const ingot_plugin ingot_plugin_entry = {1};", tmp_path)
+    g = Graph()
+    (tmp_path / "m.onnx").write_bytes(g.model(g.Relu(g.input(1))))
+    assert "Relu" in cli("inspect", tmp_path / "m.onnx", "--layers", "--plugin", library).stdout
 
 
 def test_the_header_serves_cplusplus(cli, tmp_path):

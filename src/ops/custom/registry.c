@@ -73,10 +73,10 @@ static ingot_status check_decoders(const ingot_decoder *const *list) {
 
 ingot_status ingot_plugin_register(const ingot_plugin *plugin) {
   if (!plugin) return fail(INGOT_INVALID_ARGUMENT, "`plugin` is NULL");
-  if (plugin->version != INGOT_PLUGIN_VERSION)
+  if (plugin->version < 1 || plugin->version > INGOT_PLUGIN_VERSION)
     return fail(INGOT_UNSUPPORTED,
-                "it is for version %d of the plug-in interface, and Ingot %s has version %d; build "
-                "it with this release's ingot_plugin.h",
+                "it is for version %d of the plug-in interface, and Ingot %s takes 1 to %d; "
+                "update Ingot, or build it with this release's ingot_plugin.h",
                 plugin->version, ingot_version(), INGOT_PLUGIN_VERSION);
   PASS(check_decoders(plugin->decoders));
   registered *r = calloc(1, sizeof *r);
