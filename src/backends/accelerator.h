@@ -88,11 +88,7 @@ bool accelerator_branches(const accelerator *a);
 ingot_status queue_last_recorded(device_queue *q, void *const **nodes, size_t *count);
 ingot_status queue_record_after(device_queue *q, void **nodes, size_t count);
 
-// A queue for brief work outside any run. The device keeps it for the next such work.
-ingot_status queue_take_spare(accelerator *a, device_queue **queue);
-// Waits for it, and gives the first failure of the work and the wait.
-ingot_status queue_finish_spare(device_queue *q, ingot_status work);
-// Between the host and the device.
+// Between the host and the device, outside any run.
 ingot_status copy_and_wait(accelerator *a, bool to_device, void *to, const void *from,
                            size_t bytes);
 

@@ -29,7 +29,7 @@ graph *graph_create_body(const graph *outer, int output_count) {
   return g;
 }
 
-const char *graph_fresh_name(graph *g) {
+static const char *fresh_name(graph *g) {
   return arena_printf(g->arena, "%s%" PRId64, fresh_prefix, ++*g->fresh_names);
 }
 
@@ -46,7 +46,7 @@ void graph_reserve_name(graph *g, const char *name) {
 value *graph_add_value(graph *g, const char *name) {
   value *v = ARENA_NEW(g->arena, value, 1);
   if (!v) return NULL;
-  v->name = name ? name : graph_fresh_name(g);
+  v->name = name ? name : fresh_name(g);
   v->id = g->value_count++;
   return v->name ? v : NULL;
 }

@@ -85,7 +85,6 @@ ingot_status graph_copy_branch(node *n, int index, value **results);
 value *graph_add_value(graph *g, const char *name);
 value *graph_add_constant(graph *g, const char *name, constant *c);
 value *graph_add_input(graph *g, const char *name, fact f);
-const char *graph_fresh_name(graph *g);
 bool graph_name_is_fresh(const char *name);
 // Keeps fresh names from ever colliding with one that a file brings.
 void graph_reserve_name(graph *g, const char *name);

@@ -48,7 +48,7 @@ void window_origin(const window *w, int64_t index, int64_t *corner);
 
 // The taps of one window, along one axis, that fall inside the input.
 typedef struct {
-  int64_t first_tap, count;
+  int64_t count;
   int64_t first_input;   // Under the first of them; 0 if there is none.
   int64_t padded_count;  // With the taps that fall on declared padding.
 } window_reach;
@@ -56,9 +56,9 @@ typedef struct {
 static inline window_reach window_reach_at(const window *w, int axis, int64_t output_index) {
   int64_t start = output_index * w->stride[axis] - w->pad_begin[axis], gap = w->dilation[axis];
   int64_t room = w->input[axis] - start, taps = w->kernel[axis];
-  if (start >= 0 && room > (taps - 1) * gap) return (window_reach){0, taps, start, taps};
+  if (start >= 0 && room > (taps - 1) * gap) return (window_reach){taps, start, taps};
   int64_t first = start < 0 ? min_i64(ceil_div(-start, gap), taps) : 0;
   int64_t count = max_i64(0, min_i64(taps, ceil_div(max_i64(room, 0), gap)) - first);
-  return (window_reach){first, count, count ? start + first * gap : 0,
+  return (window_reach){count, count ? start + first * gap : 0,
                         min_i64(taps, ceil_div(max_i64(room + w->pad_end[axis], 0), gap))};
 }

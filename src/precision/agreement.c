@@ -115,7 +115,7 @@ void agreement_add(agreement *a, const answer *reference, const answer *compared
   }
 }
 
-double agreement_relative_error(const agreement *a) {
+static double worst_relative_error(const agreement *a) {
   double worst = 0;
   for (int i = 0; i < a->output_count; i++)
     worst = fmax(worst, difference_relative(&a->outputs[i]));
@@ -123,6 +123,6 @@ double agreement_relative_error(const agreement *a) {
 }
 
 double agreement_error(const agreement *a) {
-  if (a->measure == MEASURE_RELATIVE) return agreement_relative_error(a);
+  if (a->measure == MEASURE_RELATIVE) return worst_relative_error(a);
   return a->judged ? (double)a->missed / (double)a->judged : 0;
 }

@@ -40,5 +40,3 @@ ingot_status agreement_start(agreement *a, arena *memory, measure m, int output_
 void agreement_add(agreement *a, const answer *reference, const answer *compared);
 // By the agreement's own measure: 0 is perfect.
 double agreement_error(const agreement *a);
-// The relative error, whatever the measure. It is smooth, so it ranks what top-1 cannot.
-double agreement_relative_error(const agreement *a);

@@ -147,7 +147,8 @@ ingot_status queue_record_after(device_queue *q, void **nodes, size_t count) {
   return q->owner->driver->record_after(q->handle, nodes, count);
 }
 
-ingot_status queue_take_spare(accelerator *a, device_queue **queue) {
+// A queue for brief work. The device keeps it for the next such work.
+static ingot_status queue_take_spare(accelerator *a, device_queue **queue) {
   PASS(check_drivers_usable());
   pthread_mutex_lock(&a->lock);
   if ((*queue = a->spare_queues)) a->spare_queues = (*queue)->next_spare;
@@ -155,7 +156,8 @@ ingot_status queue_take_spare(accelerator *a, device_queue **queue) {
   return *queue ? INGOT_OK : queue_create(a, queue);
 }
 
-ingot_status queue_finish_spare(device_queue *q, ingot_status work) {
+// Waits for it, and gives the first failure of the work and the wait.
+static ingot_status queue_finish_spare(device_queue *q, ingot_status work) {
   ingot_status status = work ? work : queue_wait(q);
   if (status) {
     queue_free(q);

@@ -24,7 +24,7 @@ typedef struct {
   bool records_branches;    // Whether the driver's `last_recorded` and `record_after` work.
   int compute_units, largest_group;
   int compute_capability;  // Of a CUDA device, such as 90 for 9.0. Otherwise 0.
-  uint64_t memory_bytes, largest_buffer_bytes, local_bytes;
+  uint64_t memory_bytes, largest_buffer_bytes;
   size_t largest_shared_bytes;  // The most that a launch may ask for, less the kernel's own arrays.
   // These are only shown to users, and are zero or empty if the device does not tell.
   int warp_size, alignment_bytes, pci_vendor;

@@ -131,7 +131,6 @@ unsigned cuDeviceGetAttribute(int *number, unsigned what, int device) {
   int capability = cards[device].capability;
   switch (what) {
     case CUDA_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *number = 1024; return 0;
-    case CUDA_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *number = 48 << 10; return 0;
     case CUDA_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
       *number = largest_shared_bytes(&cards[device]);
       return 0;

@@ -32,9 +32,7 @@ unsigned nvrtcVersion(int *major, int *minor);
 
 // For tests that play another user of the card.
 unsigned cuCtxGetCurrent(cu_context *context);
-unsigned cuCtxSynchronize(void);
 unsigned cuIpcGetMemHandle(cu_ipc_handle *handle, cu_pointer pointer);
-unsigned cuLaunchHostFunc(cu_stream stream, void (*work)(void *), void *data);
 // Queues work on a copy of `data`.
 int stand_in_enqueue(cu_stream stream, void (*work)(void *), const void *data, size_t bytes);
 // How often a function was called.

@@ -126,17 +126,6 @@ int stand_in_enqueue(cu_stream s, void (*work)(void *), const void *data, size_t
   return (int)submit(s, work, data, bytes);
 }
 
-typedef struct {
-  void (*work)(void *);
-  void *data;
-} host_call;
-
-static void call_host(void *data) { ((host_call *)data)->work(((host_call *)data)->data); }
-
-unsigned cuLaunchHostFunc(cu_stream s, void (*work)(void *), void *data) {
-  return submit(s, call_host, &(host_call){work, data}, sizeof(host_call));
-}
-
 static unsigned spoil(cu_stream s) {
   s->is_spoilt = true;
   return CAPTURE_UNSUPPORTED;
@@ -160,16 +149,6 @@ unsigned cuStreamSynchronize(cu_stream s) {
   if (s->capture) return spoil(s);
   if (check_unsafe_call()) return CAPTURE_UNSUPPORTED;
   run_until(s, s->queued);
-  return 0;
-}
-
-unsigned cuCtxSynchronize(void) {
-  ENTER(true);
-  for (cu_stream s = streams; s; s = s->next) {
-    if (s->pending.owner != current_card()) continue;
-    if (s->capture) return spoil(s);
-    run_until(s, s->queued);
-  }
   return 0;
 }
 

@@ -36,11 +36,7 @@ UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(erf) UNARY(erfc) UNARY(
 UNARY(trunc) UNARY(rint) UNARY(round)
 BINARY(pow) BINARY(fmod) BINARY(copysign) BINARY(fmin) BINARY(fmax) BINARY(atan2)
 static inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-static inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 static inline float rsqrt(float x) { return 1 / sqrt(x); }
-static inline float rsqrtf(float x) { return 1 / sqrt(x); }
-static inline float __expf(float x) { return exp(x); }
-static inline float __fdividef(float x, float y) { return x / y; }
 static inline float __fmul_rn(float x, float y) {
   volatile float product = x * y;
   return product;
@@ -56,7 +52,6 @@ using namespace cuda_math;
 
 static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
-static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long)a * b >> 32; }
 static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
   unsigned picked = 0;
@@ -64,7 +59,6 @@ static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices
     picked |= (((unsigned long)high << 32 | low) >> 8 * (choices >> 4 * i & 7) & 255) << 8 * i;
   return picked;
 }
-template <class T> T __ldg(const T *p) { return *p; }
 
 static inline long clock64() {
   static long now;
@@ -76,12 +70,6 @@ template <class T> T atomicCAS(T *p, T expected, T x) {
   if (old == expected) *p = x;
   return old;
 }
-template <class T> T atomicAdd(T *p, T x) {
-  T old = *p;
-  *p += x;
-  return old;
-}
-static inline void __threadfence() {}
 
 static inline void __syncthreads() { the_machine->meet(0); }
 static inline void __syncwarp(unsigned mask = ~0u) { the_machine->meet(mask); }

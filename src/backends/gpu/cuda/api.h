@@ -47,7 +47,6 @@ typedef struct {
 // Each is CUDA_NAME here, and CU_NAME in cuda.h.
 #define CUDA_CONSTANTS(X)                                   \
   X(DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)              \
-  X(DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)        \
   X(DEVICE_ATTRIBUTE_WARP_SIZE, 10)                         \
   X(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)              \
   X(DEVICE_ATTRIBUTE_INTEGRATED, 18)                        \

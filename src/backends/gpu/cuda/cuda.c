@@ -152,7 +152,6 @@ static ingot_status describe(driver_device *d, int version, device_facts *f) {
       .shares_host_memory = attribute(d, CUDA_DEVICE_ATTRIBUTE_INTEGRATED) != 0,
       .memory_bytes = memory,
       .largest_buffer_bytes = memory,
-      .local_bytes = (uint64_t)attribute(d, CUDA_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
       .compute_units = attribute(d, CUDA_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .largest_group = attribute(d, CUDA_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
       .compute_capability = d->compute_capability,

@@ -27,7 +27,6 @@ typedef struct _cl_event *cl_event;
   X(DEVICE_MEM_BASE_ADDR_ALIGN, 0x1019)                \
   X(DEVICE_SINGLE_FP_CONFIG, 0x101B)                   \
   X(DEVICE_GLOBAL_MEM_SIZE, 0x101F)                    \
-  X(DEVICE_LOCAL_MEM_SIZE, 0x1023)                     \
   X(DEVICE_NAME, 0x102B)                               \
   X(DRIVER_VERSION, 0x102D)                            \
   X(DEVICE_VERSION, 0x102F)                            \

@@ -80,7 +80,6 @@ static device_facts describe(const driver_device *d) {
       .shares_host_memory = device_number(d->id, OCL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
       .memory_bytes = device_number(d->id, OCL_DEVICE_GLOBAL_MEM_SIZE),
       .largest_buffer_bytes = device_number(d->id, OCL_DEVICE_MAX_MEM_ALLOC_SIZE),
-      .local_bytes = device_number(d->id, OCL_DEVICE_LOCAL_MEM_SIZE),
       .compute_units = (int)device_number(d->id, OCL_DEVICE_MAX_COMPUTE_UNITS),
       .alignment_bytes = (int)device_number(d->id, OCL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8,
       .largest_group = (int)device_number(d->id, OCL_DEVICE_MAX_WORK_GROUP_SIZE)};

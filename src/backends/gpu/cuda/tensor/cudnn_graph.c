@@ -18,7 +18,8 @@ ingot_status dnn_status(unsigned result, const char *doing, const char *what) {
               *reason ? ": " : "", reason);
 }
 
-dnn_descriptor dnn_create(dnn_builder *b, unsigned kind) {
+// An empty one, for cuDNN to fill.
+static dnn_descriptor dnn_create(dnn_builder *b, unsigned kind) {
   dnn_descriptor made = NULL;
   if (!b->status)
     b->status = dnn_status(dnn.BackendCreateDescriptor(kind, &made), "creating", "a descriptor");

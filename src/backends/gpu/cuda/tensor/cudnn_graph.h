@@ -30,8 +30,6 @@ typedef struct {
 
 // With the reason that cuDNN gives.
 ingot_status dnn_status(unsigned result, const char *doing, const char *what);
-// An empty one, for cuDNN to fill.
-dnn_descriptor dnn_create(dnn_builder *b, unsigned kind);
 dnn_descriptor dnn_describe(dnn_builder *b, unsigned kind, const char *name,
                             const dnn_setting *settings);
 // Gives how many elements there are.
