@@ -184,6 +184,24 @@ static inline ingot_dtype stored_floats(const device *d) {
 
 static inline const device *host_of(const device *d) { return d->host ? d->host : d; }
 
+// A `layouts` hook: the first input may have any strides, and the result takes its order.
+static inline void layouts_like_input(const layer *l, const tensor *in, const tensor *out,
+                                      layout *in_layouts, layout *out_layouts) {
+  in_layouts[0] = out_layouts[0] = layout_like(in);
+}
+
+// Adds to a list of `count` tactics that is kept cheapest first. Equal costs keep their order.
+static inline void insert_by_cost(tactic *list, double *costs, int count, tactic added,
+                                  double cost) {
+  int at = count;
+  for (; at && costs[at - 1] > cost; at--) {
+    costs[at] = costs[at - 1];
+    list[at] = list[at - 1];
+  }
+  costs[at] = cost;
+  list[at] = added;
+}
+
 // Of a list that ends with NULL; NULL if there is none.
 static inline const kernel *first_accepting(const kernel *const *list, const node *n) {
   while (*list && !(*list)->accepts(n)) list++;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/elements.h"
 #include "ops/ops.h"
 
 #define FLOAT32_ONLY \
@@ -109,12 +110,7 @@ attention_operands attention_operands_of(const node *n, const tensor *in, const 
 }
 
 int64_t matrix_offset(const tensor *t, int64_t index) {
-  int64_t offset = 0;
-  for (int axis = t->rank - 3; axis >= 0; axis--) {
-    offset += index % t->shape[axis] * t->strides[axis];
-    index /= t->shape[axis];
-  }
-  return offset;
+  return strided_offset(t, t->rank - 2, index);
 }
 
 static double element(const tensor *t, int64_t matrix, int64_t row, int64_t column) {

@@ -44,6 +44,8 @@ typedef struct {
   int zero;
 } coding;
 
+static inline float inverse_scale(coding c) { return c.scale ? 1 / c.scale : 0; }
+
 typedef enum { CODED_INPUT, CODED_RESIDUAL, CODED_RESULT } coded_operand;
 
 coding integer_coding(const node *n, coded_operand which);

@@ -3,9 +3,17 @@
 
 #include "graph/graph.h"
 
-// For mode "nearest" and any coordinate mode but tf_crop_and_resize: the index along `axis` of the
-// input that each of y->shape[axis] output places takes. Reads only the contents of scales or
-// sizes.
+static inline bool resize_is_nearest(const node *n) {
+  return attr_string_is(n, "mode", "nearest", "nearest");
+}
+
+// Such a Resize may give numbers that its input lacks.
+static inline bool resize_crops(const node *n) {
+  return attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+}
+
+// For mode "nearest" without cropping: the index along `axis` of the input that each of
+// y->shape[axis] output places takes. Reads only the contents of scales or sizes.
 void resize_nearest_sources(const node *n, const tensor *in, const tensor *y, int axis,
                             int64_t *sources);
 

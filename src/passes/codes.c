@@ -115,19 +115,6 @@ static bool merge_quantizers(node *n, patch *p) {
   return false;
 }
 
-// How many of its first inputs the node only picks elements from, so that it gives the same on
-// their codes.
-static int picked_inputs(const node *n) {
-  const op *o = n->op;
-  if (o == &op_concat) return n->in_count;
-  if (o == &op_max_pool) return n->out_count == 1;
-  if (o == &op_resize)
-    return attr_string_is(n, "mode", "nearest", "nearest") &&
-           !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
-  return o->traits & OP_RESHAPES || o == &op_transpose || o == &op_slice || o == &op_split ||
-         o == &op_gather;
-}
-
 // The DequantizeLinear or the sign flip that gives `v`. Weights keep theirs, for their layer.
 static const node *decoder_of(const value *v, coding *c) {
   *c = (coding){0};

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ops/ops.h"
+#include "ops/resize.h"
 
 bool is_about(double x, double wanted, const value *like) {
   size_t size = ingot_dtype_size(type_of(like)->dtype);
@@ -74,4 +75,13 @@ value *without_scale(value *v, double *scale) {
   if (!is_plain) return v;
   *scale *= p.coefficient;
   return p.factors[0];
+}
+
+int picked_inputs(const node *n) {
+  const op *o = n->op;
+  if (o == &op_concat) return n->in_count;
+  if (o == &op_max_pool) return n->out_count == 1;
+  if (o == &op_resize) return resize_is_nearest(n) && !resize_crops(n);
+  return o->traits & OP_RESHAPES || o == &op_transpose || o == &op_slice || o == &op_split ||
+         o == &op_gather;
 }

@@ -16,6 +16,9 @@ value *other_than_scalar(const node *n, double *scalar);
 bool is_constant_along(const value *c, const value *x, int axis);
 // For a Reduce node with constant axes, the set of them as bits; otherwise 0.
 uint32_t reduced_axes(const node *n);
+// How many of its first inputs the node only picks elements from, so that it gives the same on
+// their codes.
+int picked_inputs(const node *n);
 
 // A tree of Mul nodes, Divs by a number and small whole Pows, each read once.
 typedef struct {

@@ -4,14 +4,7 @@
 #include "ops/ops.h"
 #include "passes/match.h"
 
-bool moves_codes(const node *n) {
-  const op *o = n->op;
-  if (o == &op_resize)
-    return attr_string_is(n, "mode", "nearest", "nearest") &&
-           !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
-  return (o == &op_max_pool && n->out_count == 1) || o == &op_concat || o == &op_split ||
-         o == &op_slice || o == &op_transpose || o->traits & OP_RESHAPES;
-}
+bool moves_codes(const node *n) { return n->op != &op_gather && picked_inputs(n); }
 
 static bool is_lowest(const coding_plan *plan, const node *n) {
   return plan->levels[node_id(n)] == LEVEL_LOWEST;

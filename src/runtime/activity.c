@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/trace.h"
+#include "runtime/report.h"
 
 activity_kind step_activity(const step_link *link) {
   if (link->kind == STEP_UPLOAD) return DOING_UPLOAD;
@@ -48,12 +49,8 @@ void activity_describe(const activity *a, buffer *json) {
   if (!a->link) return;
   const layer *l = &a->link->step.layer;
   if (!is_for_outputs(a)) buffer_add_text(json, "op", l->node->op->name);
-  buffer_printf(json, ",\"nodes\":[");
-  for (const origin *o = is_for_outputs(a) ? NULL : l->node->origins; o; o = o->next) {
-    buffer_json_string(json, o->name);
-    if (o->next) buffer_printf(json, ",");
-  }
-  buffer_printf(json, "],\"shape\":%s", tensor_shape_text(activity_results(a)).text);
+  put_node_names(json, is_for_outputs(a) ? NULL : l->node);
+  buffer_printf(json, ",\"shape\":%s", tensor_shape_text(activity_results(a)).text);
   buffer_add_text(json, "kernel", kernel_name(a));
   buffer_add_text(json, "tactic", l->tactic.name);
   if (a->kind != DOING_LAYER) return;

@@ -5,9 +5,19 @@
 
 #include "runtime/engine.h"
 
-static void put_text(buffer *b, const char *before, const char *key, const char *text) {
-  buffer_printf(b, "%s\"%s\":", before, key);
+// An object's first member, after the text that opens it.
+static void put_first(buffer *b, const char *opening, const char *key, const char *text) {
+  buffer_printf(b, "%s\"%s\":", opening, key);
   buffer_json_string(b, text);
+}
+
+void put_node_names(buffer *b, const node *n) {
+  buffer_printf(b, ",\"nodes\":[");
+  for (const origin *o = n ? n->origins : NULL; o; o = o->next) {
+    buffer_json_string(b, o->name);
+    if (o->next) buffer_printf(b, ",");
+  }
+  buffer_printf(b, "]");
 }
 
 static void put_shape(buffer *b, const char *key, const ingot_tensor *t) {
@@ -28,8 +38,8 @@ static void put_ends(buffer *b, const char *key, const ingot_tensor *list,
                      const ingot_tensor *prepared, size_t count) {
   buffer_printf(b, ",\"%s\":[", key);
   for (size_t i = 0; i < count; i++) {
-    put_text(b, i ? ",{" : "{", "name", list[i].name);
-    put_text(b, ",", "dtype", ingot_dtype_name(dtype_element(list[i].dtype)));
+    put_first(b, i ? ",{" : "{", "name", list[i].name);
+    buffer_add_text(b, "dtype", ingot_dtype_name(dtype_element(list[i].dtype)));
     if (list[i].dtype & SEQUENCE_OF) buffer_printf(b, ",\"sequence\":true");
     if (list[i].dtype & OPTIONAL_OF) buffer_printf(b, ",\"optional\":true");
     put_shape(b, "shape", &list[i]);
@@ -42,8 +52,8 @@ static void put_ends(buffer *b, const char *key, const ingot_tensor *list,
 static void put_rewrites(buffer *b, const rule_tally *first) {
   buffer_printf(b, ",\"rewrites\":[");
   for (const rule_tally *t = first; t; t = t->next) {
-    put_text(b, t == first ? "{" : ",{", "rule", t->rule->name);
-    put_text(b, ",", "description", t->rule->description);
+    put_first(b, t == first ? "{" : ",{", "rule", t->rule->name);
+    buffer_add_text(b, "description", t->rule->description);
     buffer_printf(b, ",\"count\":%" PRId64 "}", t->count);
   }
   buffer_printf(b, "]");
@@ -60,21 +70,17 @@ static const char *kernel_name(const program_layer *l) {
 
 static void put_layer(buffer *b, const program *p, const program_layer *l, const node *within) {
   const node *n = l->layer.node;
-  put_text(b, "{", "name", node_name(n));
-  put_text(b, ",", "op", n->op->name);
-  if (within) put_text(b, ",", "within", node_name(within));
-  buffer_printf(b, ",\"nodes\":[");
-  for (const origin *o = n->origins; o; o = o->next) {
-    buffer_json_string(b, o->name);
-    buffer_printf(b, "%s", o->next ? "," : "");
-  }
-  put_text(b, "],", "kernel", kernel_name(l));
-  put_text(b, ",", "tactic", l->layer.tactic.name);
-  if (layer_precision(l)) put_text(b, ",", "precision", layer_precision(l));
+  put_first(b, "{", "name", node_name(n));
+  buffer_add_text(b, "op", n->op->name);
+  if (within) buffer_add_text(b, "within", node_name(within));
+  put_node_names(b, n);
+  buffer_add_text(b, "kernel", kernel_name(l));
+  buffer_add_text(b, "tactic", l->layer.tactic.name);
+  if (layer_precision(l)) buffer_add_text(b, "precision", layer_precision(l));
   buffer_printf(b, ",\"tensor_cores\":%s", l->layer.tactic.uses_tensor_cores ? "true" : "false");
   buffer_printf(b, ",\"fallback\":%s", layer_falls_back(p, l) ? "true" : "false");
-  if (l->fallback) put_text(b, ",", "fallback_reason", l->fallback);
-  put_text(b, ",", "device", device_name(l->layer.device));
+  if (l->fallback) buffer_add_text(b, "fallback_reason", l->fallback);
+  buffer_add_text(b, "device", device_name(l->layer.device));
   ingot_tensor result = tensor_info_of("", &n->out[0]->fact.type);
   put_shape(b, "shape", &result);
   buffer_printf(b, "}");
@@ -144,16 +150,16 @@ ingot_status ingot_engine_describe(const ingot_engine *engine, char **json) {
   if (!engine || !json) return fail(INGOT_INVALID_ARGUMENT, "`engine` or `json` is NULL");
   const program *p = &engine->program;
   buffer b = {0};
-  put_text(&b, "{", "format", engine->from_engine_file ? "ingot" : "onnx");
-  put_text(&b, ",", "producer", engine->model.producer);
+  put_first(&b, "{", "format", engine->from_engine_file ? "ingot" : "onnx");
+  buffer_add_text(&b, "producer", engine->model.producer);
   buffer_printf(&b, ",\"opset\":%d", engine->model.opsets.onnx);
-  put_text(&b, ",\"device\":{", "name", device_name(p->device));
-  put_text(&b, ",", "processor", p->device->processor);
-  put_text(&b, ",", "isa", p->device->isa);
+  put_first(&b, ",\"device\":{", "name", device_name(p->device));
+  buffer_add_text(&b, "processor", p->device->processor);
+  buffer_add_text(&b, "isa", p->device->isa);
   buffer_printf(&b, ",\"threads\":%d},\"precision\":\"%s\",\"optimize\":%d", p->device->threads,
                 engine->precision, engine->optimized);
-  put_text(&b, ",", "floats", float_format_name(p->device->floats));
-  put_text(&b, ",", "tuning", tuning_names[engine->tuning]);
+  buffer_add_text(&b, "floats", float_format_name(p->device->floats));
+  buffer_add_text(&b, "tuning", tuning_names[engine->tuning]);
   put_ends(&b, "inputs", engine->inputs, engine->prepared_inputs, ingot_engine_input_count(engine));
   put_ends(&b, "outputs", engine->outputs, NULL, ingot_engine_output_count(engine));
   buffer_printf(&b, ",\"node_count\":%d", engine->model.node_count);

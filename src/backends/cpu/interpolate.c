@@ -9,8 +9,7 @@ enum { WIDE_PIXEL = 8 };
 
 static bool interpolate_accepts(const node *n) {
   return n->op == &op_resize && is_float32_node(n) && input_rank(n, 0) >= 2 &&
-         !attr_string_is(n, "mode", "nearest", "nearest") && !attr_int(n, "antialias", 0) &&
-         !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+         !resize_is_nearest(n) && !attr_int(n, "antialias", 0) && !resize_crops(n);
 }
 
 static layout layout_for(const tensor *in, const tensor *out) {

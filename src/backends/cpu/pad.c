@@ -7,11 +7,6 @@
 
 static bool pad_accepts(const node *n) { return n->op == &op_pad && is_float32_of_any_rank(n); }
 
-static void pad_layouts(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                        layout *out_layouts) {
-  in_layouts[0] = out_layouts[0] = layout_like(in);
-}
-
 static ingot_status pad_bind(step *s, arena *memory) {
   NEED_MEMORY(s->params = ARENA_NEW(memory, padding, 1));
   return padding_of(s->layer.node, s->in, s->params);
@@ -66,5 +61,5 @@ static ingot_status pad_run(const step *s, const run_env *env) {
   return INGOT_OK;
 }
 
-const kernel pad_kernel = {"pad", pad_accepts, .layouts = pad_layouts, .bind = pad_bind,
+const kernel pad_kernel = {"pad", pad_accepts, .layouts = layouts_like_input, .bind = pad_bind,
                            .run = pad_run};

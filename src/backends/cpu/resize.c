@@ -13,8 +13,7 @@ typedef struct {
 
 static bool resize_accepts(const node *n) {
   return n->op == &op_resize && (is_float32_node(n) || n->in[0]->fact.type.dtype == INGOT_UINT8) &&
-         input_rank(n, 0) == 4 && attr_string_is(n, "mode", "nearest", "nearest") &&
-         !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+         input_rank(n, 0) == 4 && resize_is_nearest(n) && !resize_crops(n);
 }
 
 ingot_status check_resized_lengths(const tensor *out) {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/view.h"
+
 value *emit_split_heads(patch *p, value *x, int64_t heads) {
   return TRANSPOSE(p, EMIT(p, reshape, x, INTS(p, 0, 0, heads, -1)), 0, 2, 1, 3);
 }
@@ -62,11 +64,6 @@ value *emit_band_bias(patch *p, value *q, value *k, value *offset, int64_t befor
   return emit_bias_where(p, allowed, q, -INFINITY);
 }
 
-static value *reshape_exactly(patch *p, value *x, value_list lengths) {
-  return patch_node(p, &op_reshape, VALUES(x, emit_concat(p, lengths, 0)),
-                    ATTRS(INT_ATTR("allowzero", 1)));
-}
-
 // Cuts the heads' axis in two, [heads of k, those that share each], so that k and v need no copies.
 static value *in_groups(patch *p, value *x, const attention *a) {
   if (!x || (rank_of(x) != UNKNOWN_RANK && rank_of(x) < 3)) return x;
@@ -75,13 +72,13 @@ static value *in_groups(patch *p, value *x, const attention *a) {
     return EMIT(p, unsqueeze, x, INTS(p, -3));
   if (x != a->q)
     x = EMIT(p, expand, x, emit_concat(p, VALUES(INTS(p, 1), heads, INTS(p, 1, 1)), 0));
-  return reshape_exactly(p, x,
+  return emit_reshape_to(p, x,
                          VALUES(emit_lengths(p, x, 0, 1), groups, EMIT(p, div, heads, groups),
                                 emit_lengths(p, x, 2, 4)));
 }
 
 static value *out_of_groups(patch *p, value *x, value *q) {
-  return reshape_exactly(p, x, VALUES(emit_lengths(p, q, 0, 3), emit_lengths(p, x, 4, 5)));
+  return emit_reshape_to(p, x, VALUES(emit_lengths(p, q, 0, 3), emit_lengths(p, x, 4, 5)));
 }
 
 static value *scaled_scores(patch *p, const attention *a) {

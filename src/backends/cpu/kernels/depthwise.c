@@ -20,9 +20,8 @@ typedef struct {
 
 // For vec_pick(): gives every lane that member of its group.
 INLINE vec_bits member_lanes(int group, int member) {
-  static const uint32_t numbers[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   vec_bits lanes;
-  memcpy(&lanes, numbers, sizeof lanes);
+  memcpy(&lanes, lane_numbers, sizeof lanes);
   return (lanes & (uint32_t)-group) | (uint32_t)member;
 }
 

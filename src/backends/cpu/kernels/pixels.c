@@ -6,14 +6,9 @@ _Static_assert(PIXEL_BLOCK % LANES == 0, "a block is whole vectors");
 
 enum { HALF = 1 << (RESAMPLE_WEIGHT_BITS - 1) };
 
-INLINE words lane_numbers(void) {
-  static const int32_t counting[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return words_load(counting);
-}
-
 // The samples of pixels i to i + LANES. It reads as if for twice as many.
 INLINE words load_samples(const uint8_t *p, int64_t i, size_t step, int shift) {
-  const words lanes = lane_numbers();
+  const words lanes = words_load(lane_numbers);
   p += (size_t)(i >> shift) * step;
   if (!shift) return step == 1 ? words_from_bytes(p) : words_from_pairs(p);
   if (step == 1) return words_permute(words_from_bytes(p), lanes >> 1);
@@ -80,7 +75,7 @@ static void from_yuv(const yuv_line *l, uint32_t *pixels) {
 }
 
 static void reverse(uint32_t *pixels, int64_t count) {
-  const words backwards = LANES - 1 - lane_numbers();
+  const words backwards = LANES - 1 - words_load(lane_numbers);
   int64_t i = 0, end = count;
   for (; i + LANES <= end - LANES; i += LANES, end -= LANES) {
     words low = words_permute(words_load(pixels + i), backwards);

@@ -68,10 +68,9 @@ void isa_blend(const blend_args *shared) {
 
 // `x` in the first `count` lanes, and `filler` in the rest.
 INLINE vec first_or(vec x, int64_t count, float filler) {
-  static const float lane_numbers[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                8, 9, 10, 11, 12, 13, 14, 15};
+  static const float places[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   if (count >= LANES) return x;
-  return vec_if_less(vec_load(lane_numbers), vec_set((float)count), x, vec_set(filler));
+  return vec_if_less(vec_load(places), vec_set((float)count), x, vec_set(filler));
 }
 
 INLINE vec score(const softmax_args *a, int64_t i, int64_t count) {

@@ -30,6 +30,9 @@
 #include "backends/cpu/kernels/vec_portable.h"
 #endif
 
+static const int32_t lane_numbers[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                8, 9, 10, 11, 12, 13, 14, 15};
+
 // Gives a function that several files share a name of its own for each instruction set.
 #define JOIN_NAMES(name, isa) name##_##isa
 #define WITH_SUFFIX(name, isa) JOIN_NAMES(name, isa)

@@ -23,11 +23,6 @@ move_arguments move_arguments_of(const space *s, const tensor *to, const tensor 
   return a;
 }
 
-void layouts_like_input(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                        layout *out_layouts) {
-  in_layouts[0] = out_layouts[0] = layout_like(in);
-}
-
 ingot_status compile_move(layer *l, const char *arguments, const char *body) {
   return compile_over_space(l, &(buffer){0},
                             (const char *[]){gpu_text_move_arguments, arguments, body, NULL});

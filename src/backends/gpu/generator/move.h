@@ -20,6 +20,3 @@ move_arguments move_arguments_of(const space *s, const tensor *to, const tensor 
 int move_run_length(const space *s, const tensor *to, const tensor *from);
 // As compile_over_space(), with move_arguments before the kernel's own.
 ingot_status compile_move(layer *l, const char *arguments, const char *body);
-// A `layouts` hook: the first input lies in any way, and the result likewise.
-void layouts_like_input(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                        layout *out_layouts);

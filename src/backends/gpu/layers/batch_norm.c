@@ -41,6 +41,6 @@ static ingot_status batch_norm_bind(step *s, arena *memory) {
 const kernel gpu_batch_norm_kernel = {"batch-norm",
                                       batch_norm_accepts,
                                       .compile = batch_norm_compile,
-                                      .layouts = input_order_preferred,
+                                      .layouts = layouts_like_input,
                                       .bind = batch_norm_bind,
                                       .run = run_launch};

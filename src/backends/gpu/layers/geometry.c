@@ -59,8 +59,3 @@ epilogue_terms epilogue_terms_of(const node *n) {
   for (int i = 0; a.formula && i < FORMULA_NUMBERS; i++) e.numbers[i] = a.formula->numbers[i];
   return e;
 }
-
-void input_order_preferred(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                           layout *out_layouts) {
-  in_layouts[0] = out_layouts[0] = layout_like(in);
-}

@@ -106,7 +106,7 @@ static ingot_status softmax_bind(step *s, arena *memory) {
 const kernel gpu_softmax_kernel = {"softmax",
                                    softmax_accepts,
                                    .compile = softmax_compile,
-                                   .layouts = input_order_preferred,
+                                   .layouts = layouts_like_input,
                                    .bind = softmax_bind,
                                    .run = run_launch};
 

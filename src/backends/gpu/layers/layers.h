@@ -70,9 +70,6 @@ picture_strides picture_strides_of(const tensor *t);
 // `w` has three axes. Fails if its places do not fit an int.
 ingot_status window_steps_of(const window *w, window_steps *steps);
 epilogue_terms epilogue_terms_of(const node *n);
-// A `layouts` hook: the first input and output may have any strides.
-void input_order_preferred(const layer *l, const tensor *in, const tensor *out, layout *in_layouts,
-                           layout *out_layouts);
 
 // ---- Layers that read one input
 

@@ -76,15 +76,10 @@ static int product_tactics(const layer *l, const tensor *in, const tensor *out, 
     if (t->is_thin && size.rows > MAX_THIN_ROWS) continue;
     int64_t groups = max_i64(group_count(size, t), units * THREADS_TO_FILL_A_UNIT / t->threads);
     double cost = (double)groups * t->rows * t->columns / t->efficiency;
-    int at = count++;
-    for (; at && costs[at - 1] > cost; at--) {
-      costs[at] = costs[at - 1];
-      list[at] = list[at - 1];
-    }
-    costs[at] = cost;
-    list[at] = (tactic){.algorithm = i};
-    snprintf(list[at].name, sizeof list->name, "%s-%dx%d", t->is_thin ? "thin" : "tiled", t->rows,
+    tactic choice = {.algorithm = i};
+    snprintf(choice.name, sizeof choice.name, "%s-%dx%d", t->is_thin ? "thin" : "tiled", t->rows,
              t->columns);
+    insert_by_cost(list, costs, count++, choice, cost);
   }
   return count;
 }

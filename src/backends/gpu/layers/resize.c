@@ -9,14 +9,11 @@
 GPU_TEXT(resize);
 GPU_TEXT(resize_arguments);
 
-static bool is_nearest(const node *n) { return attr_string_is(n, "mode", "nearest", "nearest"); }
-
 static bool resize_accepts(const node *n) {
   if (n->op != &op_resize) return false;
   const ingot_dtype dtype = n->in[0]->fact.type.dtype;
-  return (dtype == INGOT_FLOAT32 || (dtype == INGOT_UINT8 && is_nearest(n))) &&
-         (is_nearest(n) || !attr_int(n, "antialias", 0)) &&
-         !attr_string_is(n, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+  return (dtype == INGOT_FLOAT32 || (dtype == INGOT_UINT8 && resize_is_nearest(n))) &&
+         (resize_is_nearest(n) || !attr_int(n, "antialias", 0)) && !resize_crops(n);
 }
 
 static ingot_status resize_compile(layer *l) {
@@ -31,7 +28,7 @@ static const resize_taps *taps_along(const step *s, int axis, arena *scratch) {
   resize_taps *taps = ARENA_NEW(scratch, resize_taps, length);
   int64_t *sources = ARENA_NEW(scratch, int64_t, length);
   if (!taps || !sources) return NULL;
-  if (!is_nearest(s->layer.node)) {
+  if (!resize_is_nearest(s->layer.node)) {
     resize_filter_taps(s->layer.node, s->in, s->out, axis, taps);
     return taps;
   }
@@ -115,6 +112,6 @@ static ingot_status resize_bind(step *s, arena *memory) {
 const kernel gpu_resize_kernel = {"resize",
                                   resize_accepts,
                                   .compile = resize_compile,
-                                  .layouts = input_order_preferred,
+                                  .layouts = layouts_like_input,
                                   .bind = resize_bind,
                                   .run = run_launch};

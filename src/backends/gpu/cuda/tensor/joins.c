@@ -84,7 +84,7 @@ static bool join_shortcut(node *n, patch *p) {
 static bool repeats_pixels(const node *n, int64_t *repeats) {
   enum { MOST_REPEATS = 8, LONGEST = 1024, TRIAL_LENGTH = 7 };
   if (!n || node_keeps_float32(n) || !gpu_resize_kernel.accepts(n) || !channels_of(n->in[0]) ||
-      !attr_string_is(n, "mode", "nearest", "nearest") ||
+      !resize_is_nearest(n) ||
       attr_string_is(n, "coordinate_transformation_mode", "", "align_corners"))
     return false;
   tensor in[4] = {0}, y = type_tensor(type_of(n->out[0]), NULL);

@@ -37,7 +37,6 @@ ingot_status own_product_compile(layer *l) {
   source_typed_operand(&code, "W", product_weight_dtype(l));
   source_ending(&code, n, product_weight_dtype(l));
   source_define(&code, "HAS_RESIDUAL", node_input(n, FUSED_RESIDUAL) != NULL);
-
   source_define(&code, "IS_INTEGER", is_integer_product(n));
   source_define(&code, "SCALES_BY_ROWS", differs_by_row(n, INTEGER_X_SCALE));
   source_define(&code, "ZEROS_BY_ROWS", differs_by_row(n, INTEGER_X_ZERO));
@@ -85,7 +84,7 @@ static void describe_codes(const step *s, warp_product_arguments *a, layer_launc
   a->known_x_zero = !zeros || value_scalar(zeros, &zero) ? (int)zero : -1;
   a->residual_scale = residual.scale;
   a->residual_zero = residual.scale ? (float)residual.zero : 0;
-  a->y_inverse_scale = result.scale ? 1 / result.scale : 0;
+  a->y_inverse_scale = inverse_scale(result);
   a->y_zero = (float)result.zero;
 }
 

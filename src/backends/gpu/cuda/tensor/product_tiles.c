@@ -76,25 +76,22 @@ int own_product_tactics(const layer *l, const tensor *out, tactic *list) {
   const size_t room = accelerator_facts(l->device->accelerator)->largest_shared_bytes;
   double costs[MAX_OWN_TACTICS];
   int count = 0;
-  for (int i = 0; i < 2 * (int)COUNT_OF(tiles); i++) {
-    tactic choice = {.knobs = {[TILE] = i / 2, [SPLITS_DEPTH] = i % 2},
-                     .uses_tensor_cores = has_warp_products(l->device, precision),
-                     .precision = precision};
-    const product_tile *t = tile_of(&choice);
+  for (int i = 0; i < (int)COUNT_OF(tiles); i++) {
+    const product_tile *t = &tiles[i];
     if ((t->is_hopper && !has_hopper_products(l->device, precision)) ||
-        shared_bytes_of(l, t, t->stages) > room || (i % 2 && (!t->is_hopper || t->resident == 1)))
+        shared_bytes_of(l, t, t->stages) > room)
       continue;
-    const product_grid g = grid_of(l, &choice, out);
-    if (i % 2 && g.splits == 1) continue;
-    snprintf(choice.name, sizeof choice.name, "%s%s-%dx%d", t->is_hopper ? "hopper" : "warps",
-             i % 2 ? "-split" : "", t->rows, t->columns);
-    int at = count++;
-    for (; at && costs[at - 1] > cost_of(l, g); at--) {
-      costs[at] = costs[at - 1];
-      list[at] = list[at - 1];
+    const bool may_split = t->is_hopper && t->resident > 1;
+    for (int splits = 0; splits <= may_split; splits++) {
+      tactic choice = {.knobs = {[TILE] = i, [SPLITS_DEPTH] = splits},
+                       .uses_tensor_cores = has_warp_products(l->device, precision),
+                       .precision = precision};
+      const product_grid g = grid_of(l, &choice, out);
+      if (splits && g.splits == 1) continue;
+      snprintf(choice.name, sizeof choice.name, "%s%s-%dx%d", t->is_hopper ? "hopper" : "warps",
+               splits ? "-split" : "", t->rows, t->columns);
+      insert_by_cost(list, costs, count++, choice, cost_of(l, g));
     }
-    costs[at] = cost_of(l, g);
-    list[at] = choice;
   }
   // The best of the other kernel's is timed too, in case the estimates are far off.
   bool has_warps = false;

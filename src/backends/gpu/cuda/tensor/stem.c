@@ -174,7 +174,7 @@ static void describe_conversions(const node *n, stem_arguments *a) {
   const coding given = integer_coding(n, CODED_INPUT), result = integer_coding(n, CODED_RESULT);
   a->x_scale = given.scale;
   a->x_zero = (float)given.zero;
-  a->y_inverse_scale = result.scale ? 1 / result.scale : 0;
+  a->y_inverse_scale = inverse_scale(result);
   a->y_zero = (float)result.zero;
   const float *scales, *shifts;
   attr_floats(n, "scales", &scales);
