@@ -4,7 +4,7 @@
 #include "backends/cpu/grains.h"
 #include "ops/ops.h"
 
-static bool is_square(const node *n) {
+static bool is_squaring_pow(const node *n) {
   double exponent;
   return n->op == &op_pow && value_scalar(n->in[1], &exponent) && exponent == 2;
 }
@@ -23,7 +23,7 @@ static bool arithmetic_of(const node *n, map_kind *kind) {
                                            [MAP_SQRT] = &op_sqrt,
                                            [MAP_RECIPROCAL] = &op_reciprocal,
                                            [MAP_EXP] = &op_exp};
-  const op *o = is_square(n) ? &op_mul : n->op == &op_sum ? &op_add : n->op;
+  const op *o = is_squaring_pow(n) ? &op_mul : n->op == &op_sum ? &op_add : n->op;
   for (*kind = MAP_ADD; *kind < MAP_KINDS; ++*kind)
     if (ops[*kind] == o && n->in_count == (*kind < MAP_NEG ? 2 : 1)) return true;
   *kind = MAP_ACTIVATION;
@@ -58,8 +58,8 @@ typedef struct {
 static ingot_status elementwise_bind(step *s, arena *memory) {
   map_params *p = s->params = ARENA_NEW(memory, map_params, 1);
   NEED_MEMORY(p);
-  p->second =
-      arithmetic_of(s->layer.node, &p->kind) && p->kind < MAP_NEG && !is_square(s->layer.node);
+  p->second = arithmetic_of(s->layer.node, &p->kind) && p->kind < MAP_NEG &&
+              !is_squaring_pow(s->layer.node);
   p->activation = activation_of(s->layer.node);
   p->walk = walk_over((const tensor *[]){s->out, s->in, &s->in[p->second]}, 3);
   return INGOT_OK;

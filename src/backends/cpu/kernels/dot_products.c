@@ -266,7 +266,7 @@ INLINE void take_off(const int32_t *for_row, int m, const int32_t *for_column, i
       sums[(int64_t)i * TILE_VECTORS + j] -= ivec_load(for_column + j * LANES) * for_row[i];
 }
 
-INLINE void prefetch_rows(const narrow_rows *r, int64_t row, int m, int64_t column, int64_t width,
+INLINE void prefetch_tile(const narrow_rows *r, int64_t row, int m, int64_t column, int64_t width,
                           bool to_write) {
   int64_t size = r->dtype == INGOT_UINT8 ? 1 : r->dtype == INGOT_FLOAT32 ? 4 : 2;
   uintptr_t first = (uintptr_t)r->data + (uintptr_t)(row * r->pitch + column * size);
@@ -350,8 +350,8 @@ INLINE void multiply(const narrow_gemm_args *g, tile_fn *const tiles[TILE_VECTOR
         continue;
       }
       ivec sums[MR * TILE_VECTORS];
-      prefetch_rows(&e->out, row, m, column, width, true);
-      if (e->residual.data) prefetch_rows(&e->residual, row, m, column, width, false);
+      prefetch_tile(&e->out, row, m, column, width, true);
+      if (e->residual.data) prefetch_tile(&e->residual, row, m, column, width, false);
       if (ends_in_floats && m == MR && width == NR) {
         float_code_tile(g, z->row_zeros ? row_zeros : NULL, &needed, row, column, &next_b);
         continue;

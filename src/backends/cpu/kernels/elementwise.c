@@ -29,7 +29,7 @@ void isa_activate(const activation *a, const float *in, float *out, int64_t coun
 }
 
 // Like next_row(), without dividing. *place counts along the span.
-INLINE int64_t after_row(const tile_target *t, int64_t pitch, int64_t row, int *place) {
+INLINE int64_t next_row_by_counting(const tile_target *t, int64_t pitch, int64_t row, int *place) {
   if (++*place != t->span) return row + pitch;
   *place = 0;
   return row + (t->line_pixels - t->span + 1) * pitch;
@@ -37,7 +37,8 @@ INLINE int64_t after_row(const tile_target *t, int64_t pitch, int64_t row, int *
 
 static void add_ragged_residual(const epilogue *e, const tile_target *t, vec *sums) {
   int64_t row = t->column;
-  for (int i = 0, place = 0; i < t->rows; i++, row = after_row(t, e->residual_pitch, row, &place))
+  for (int i = 0, place = 0; i < t->rows;
+       i++, row = next_row_by_counting(t, e->residual_pitch, row, &place))
     for (int j = 0; j < t->vectors; j++)
       *sums++ += vec_load_upto(e->residual + row + (int64_t)j * LANES, tile_width(t, j));
 }
@@ -50,7 +51,8 @@ void isa_finish_ragged_tile(const epilogue *e, const tile_target *shared, vec *s
                  (int64_t)t->rows * t->vectors * LANES);
   if (e->residual && !e->residual_first) add_ragged_residual(e, t, sums);
   int64_t row = t->column;
-  for (int i = 0, place = 0; i < t->rows; i++, row = after_row(t, t->out_pitch, row, &place))
+  for (int i = 0, place = 0; i < t->rows;
+       i++, row = next_row_by_counting(t, t->out_pitch, row, &place))
     for (int j = 0; j < t->vectors; j++)
       vec_store_upto(t->out + row + (int64_t)j * LANES, *sums++, tile_width(t, j));
 }

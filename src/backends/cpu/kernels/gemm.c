@@ -26,7 +26,7 @@ INLINE void multiply_tile(int m, int vectors, const gemm_args *g, int64_t column
 
 // The rows that a later tile will read. Of a filter's taps, the last is the one that meets new
 // pixels.
-static void prefetch_rows(const gemm_args *g) {
+static void prefetch_later_rows(const gemm_args *g) {
   for (int i = 0; i < g->m; i++) {
     uintptr_t line =
         (uintptr_t)(g->rows[(g->taps - 1) * MR + i] + g->a_start) + (uintptr_t)g->a_ahead;
@@ -47,7 +47,7 @@ static tile_fn *const tiles[TILE_VECTORS][MR] = {EACH_TILE(LIST_TILE)};
 
 void isa_gemm(const gemm_args *g) {
   assert(g->m >= 1 && g->m <= MR && g->n >= 1 && g->k >= 0 && g->taps >= 1);
-  if (g->a_ahead) prefetch_rows(g);
+  if (g->a_ahead) prefetch_later_rows(g);
   prefetcher next_b = first_prefetcher(g);
   for (int64_t column = 0; column < g->n; column += NR, to_next_panel(g, &next_b))
     tiles[vectors_from(g, column) - 1][g->m - 1](g, column, next_b);

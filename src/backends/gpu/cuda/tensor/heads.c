@@ -37,7 +37,7 @@ typedef struct {
   const value *part;
 } curve;
 
-static bool is_square(const node *n) {
+static bool squares_its_input(const node *n) {
   double power;
   return (n->op == &op_mul && n->in[0] == n->in[1]) ||
          (n->op == &op_pow && value_scalar(n->in[1], &power) && power == 2);
@@ -46,7 +46,7 @@ static bool is_square(const node *n) {
 // The input of a step that is not its constant; NULL if the node is no step of a polynomial.
 static const value *variable_of(const node *n) {
   if (!n || node_keeps_float32(n)) return NULL;
-  if (is_square(n)) return n->in[0];
+  if (squares_its_input(n)) return n->in[0];
   if (n->op != &op_add && n->op != &op_sub && n->op != &op_mul && n->op != &op_div) return NULL;
   const int side = !n->in[1]->constant;
   const value *other = n->in[1 - side];
@@ -71,7 +71,7 @@ static bool trace_curve(const node *join, int input, curve *c) {
     if (!variable) return squares < 2;
     if (c->step_count == MOST_STEPS) break;
     reader = c->steps[c->step_count++] = c->part->producer;
-    squares += is_square(reader);
+    squares += squares_its_input(reader);
     c->part = variable;
   }
   return false;
@@ -125,7 +125,7 @@ static value *emit_coefficients(patch *p, const curve *c) {
     const node *n = c->steps[i];
     const bool constant_leads = n->in[0]->constant;
     value *k = n->in[!constant_leads];
-    if (is_square(n)) {
+    if (squares_its_input(n)) {
       value *mixed = EMIT(p, mul, terms[0], terms[1]);
       terms[2] = EMIT(p, mul, terms[1], terms[1]);
       terms[1] = EMIT(p, add, mixed, mixed);

@@ -105,7 +105,8 @@ static bool normalize_input(node *n, patch *p) {
 }
 
 // Whether both of a list's items, `otherwise` if it is absent, are the same number.
-static bool is_square(const node *n, const char *name, int64_t otherwise, int64_t *side) {
+static bool is_same_on_both_axes(const node *n, const char *name, int64_t otherwise,
+                                 int64_t *side) {
   const int64_t *list;
   const bool is_given = attr_ints(n, name, &list) == 2;
   *side = is_given ? list[0] : otherwise;
@@ -117,9 +118,10 @@ static bool pool_results(node *n, patch *p) {
   int64_t pool[POOL_ITEMS] = {0}, dilation;
   if (!stem || attr_find(stem, "pool") || node_output(n, 1) || node_keeps_float32(n) ||
       !attr_string_is(n, "auto_pad", "NOTSET", "NOTSET") ||
-      !is_square(n, "kernel_shape", 1, &pool[POOL_SIDE]) ||
-      !is_square(n, "strides", 1, &pool[POOL_STRIDE]) || !is_square(n, "dilations", 1, &dilation) ||
-      dilation != 1 || pool[POOL_SIDE] > LARGEST_POOL || pool[POOL_STRIDE] > pool[POOL_SIDE])
+      !is_same_on_both_axes(n, "kernel_shape", 1, &pool[POOL_SIDE]) ||
+      !is_same_on_both_axes(n, "strides", 1, &pool[POOL_STRIDE]) ||
+      !is_same_on_both_axes(n, "dilations", 1, &dilation) || dilation != 1 ||
+      pool[POOL_SIDE] > LARGEST_POOL || pool[POOL_STRIDE] > pool[POOL_SIDE])
     return false;
   const int64_t *pads;
   for (int i = attr_ints(n, "pads", &pads); i--;) pool[POOL_PADS + i] = pads[i];
