@@ -5,7 +5,7 @@
 #include "precision/agreement.h"
 #include "precision/input_range.h"
 #include "precision/sample_reader.h"
-#include "precision/sites.h"
+#include "precision/site_labels.h"
 
 typedef enum { BREAK_NONE, BREAK_NAN, BREAK_INFINITY, BREAK_OVERFLOW } break_kind;
 

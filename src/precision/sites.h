@@ -1,6 +1,7 @@
 // The tensors that an engine's runs really write, and what each is in the ONNX model.
 #pragma once
 
+#include "ops/ops.h"
 #include "precision/tap.h"
 
 #define LARGEST_HALF 65504.0
@@ -34,17 +35,8 @@ void site_store(const site *s, const tensor *contents, const float *numbers);
 // Makes the numbers what the site would give back.
 void site_round(const site *s, float *numbers, int64_t count);
 
-// The nodes of the ONNX model that lead to a site.
-typedef struct {
-  const char *name, *op;  // Of the one that does the most work.
-  const char *kept;       // What `keep` must name, in the float model, to lift it.
-  name_list *nodes;
-} layer_label;
-
-// Labels each site that is `chosen`, or all if that is NULL, with the nodes since earlier such
-// sites. Both arrays go by the site's index.
-ingot_status sites_label(const site_list *list, arena *memory, const bool *chosen,
-                         layer_label *labels);
-// The layers that the site holds codes for, as `keep` names them. It is rounded until all of them
-// are lifted, whatever its own layer's precision.
-ingot_status site_readers(const site_list *list, const site *s, arena *memory, name_list **names);
+// `n` may be NULL.
+static inline bool quantizes(const node *n) { return n && n->op == &op_quantize_linear; }
+static inline bool dequantizes(const node *n) { return n && n->op == &op_dequantize_linear; }
+// The length of `name` without `suffix`; 0 if it does not end so.
+size_t stem_length(const char *name, const char *suffix);

@@ -24,6 +24,8 @@ struct ingot_engine {
 ingot_status engine_from_model(const model *m, const ingot_options *options, ingot_engine **engine);
 // An engine that owns a copy of the model, as if that had been saved and loaded.
 ingot_status engine_from_copy(const model *m, const ingot_options *options, ingot_engine **engine);
+// Makes the program for e->model, on `a`, or on the CPU if that is NULL.
+ingot_status engine_build(ingot_engine *e, const ingot_options *options, accelerator *a);
 // Compiles e->model, which is simplified, for the device of `base`, and tunes nothing.
 ingot_status engine_compile_beside(ingot_engine *e, const ingot_engine *base, bool in_float32);
 

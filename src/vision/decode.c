@@ -3,30 +3,10 @@
 
 #include <limits.h>
 
-#include "base/half.h"
 #include "base/numbers.h"
 #include "base/status.h"
 #include "vision/sift.h"
-
-// One picture's part of an output, as rows of values. Steps count elements.
-typedef struct {
-  const void *data;
-  ingot_dtype dtype;
-  int64_t rows, columns, row_step, column_step;
-} table;
-
-static inline float table_at(const table *t, int64_t row, int64_t column) {
-  int64_t i = row * t->row_step + column * t->column_step;
-  if (t->dtype == INGOT_FLOAT32) return ((const float *)t->data)[i];
-  switch (t->dtype) {
-    case INGOT_FLOAT16: return half_to_float(((const uint16_t *)t->data)[i]);
-    case INGOT_BFLOAT16: return bfloat_to_float(((const uint16_t *)t->data)[i]);
-    case INGOT_FLOAT64: return (float)((const double *)t->data)[i];
-    case INGOT_INT32: return (float)((const int32_t *)t->data)[i];
-    case INGOT_INT64: return (float)((const int64_t *)t->data)[i];
-    default: return NAN;
-  }
-}
+#include "vision/table.h"
 
 ingot_status vision_unexpected_shape(void) {
   return fail(INGOT_INVALID_ARGUMENT,
@@ -42,38 +22,6 @@ ingot_status vision_not_run(void) {
   return fail(INGOT_INVALID_ARGUMENT, "the context has no outputs to decode; run it first");
 }
 
-// Gives all of the item's values as one column.
-static ingot_status read_column(const decoder *d, int output, table *t) {
-  const ingot_tensor *tensor = ingot_context_output(d->context, (size_t)output);
-  if (!tensor || ingot_tensor_rank(tensor) < 1 ||
-      (!ingot_tensor_data(tensor) && ingot_tensor_bytes(tensor)))
-    return vision_not_run();
-  int rank = ingot_tensor_rank(tensor);
-  const int64_t *shape = ingot_tensor_shape(tensor);
-  // Some classifiers squeeze the batch away.
-  bool batched = rank > 1 || output == d->vision->outputs.count;
-  int64_t batch = batched ? shape[0] : 1, count = 1;
-  for (int axis = 0; axis < rank; axis++) {
-    if (shape[axis] == INGOT_VARIABLE) return vision_not_run();
-    if (axis > 0 || !batched) count *= shape[axis];
-  }
-  if (d->item >= (size_t)batch) return vision_no_such_item(d->item, batch);
-  *t = (table){ingot_tensor_data(tensor), ingot_tensor_dtype(tensor), count, 1, 1, 0};
-  if (count) t->data = (const char *)t->data + d->item * (size_t)count * ingot_dtype_size(t->dtype);
-  return INGOT_OK;
-}
-
-static ingot_status read_rows(const decoder *d, int64_t least_columns, table *t) {
-  const head_outputs *outputs = &d->vision->outputs;
-  PASS(read_column(d, outputs->main, t));
-  const ingot_tensor *tensor = ingot_context_output(d->context, (size_t)outputs->main);
-  if (ingot_tensor_rank(tensor) != 3) return vision_unexpected_shape();
-  const int64_t *shape = ingot_tensor_shape(tensor);
-  *t = outputs->channels_first ? (table){t->data, t->dtype, shape[2], shape[1], 1, shape[2]}
-                               : (table){t->data, t->dtype, shape[1], shape[2], shape[2], 1};
-  return t->columns < least_columns ? vision_unexpected_shape() : INGOT_OK;
-}
-
 ingot_status vision_not_numbers(void) {
   return fail(
       INGOT_INVALID_ARGUMENT,
@@ -84,7 +32,7 @@ ingot_status vision_not_numbers(void) {
 
 static ingot_status decode_classes(const decoder *d) {
   table t = {0};
-  PASS(read_column(d, d->vision->outputs.main, &t));
+  PASS(table_read_column(d, d->vision->outputs.main, &t));
   int count = (int)vision_number(d->vision, KEY_CLASS_COUNT);
   if (t.rows < count) return vision_unexpected_shape();
   double low = INFINITY, peak = -INFINITY, sum = 0, exponentials = 0;
@@ -186,54 +134,16 @@ static ingot_status decode_sifted_rows(const decoder *d, vision_head head) {
   return item.any_number || !item.rows ? INGOT_OK : vision_not_numbers();
 }
 
-// The first row from `row` on that may have a value of `least` or more in the columns from `first`
-// to before `end`. The bits of floats above zero are in their order, so nothing is converted.
-static inline int64_t find_row(const table *t, int64_t row, int64_t first, int64_t end,
-                               int32_t least, size_t size) {
-  enum { BLOCK = 32 };  // Where a column's values are neighbours, this many rows go at once.
-  const int16_t *halves = t->data;
-  const int32_t *singles = t->data;
-  for (; row < t->rows; row++) {
-    for (; t->row_step == 1 && row % BLOCK == 0 && row + BLOCK < t->rows; row += BLOCK) {
-      int16_t any_half = 0;
-      int32_t any_single = 0;
-      for (int64_t at = row + first * t->column_step; at < end * t->column_step;
-           at += t->column_step)
-        for (int i = 0; i < BLOCK; i++)
-          if (size == 2)
-            any_half = (int16_t)(any_half | (halves[at + i] >= (int16_t)least));
-          else
-            any_single |= singles[at + i] >= least;
-      if (any_half || any_single) break;
-    }
-    for (int64_t c = first, at = row * t->row_step + c * t->column_step; c < end;
-         c++, at += t->column_step)
-      if ((size == 2 ? halves[at] : singles[at]) >= least) return row;
-  }
-  return row;
-}
-
-static int64_t next_likely_row(const table *t, int64_t row, int64_t columns, float threshold) {
-  if (!(threshold > 0)) return row;
-  switch (t->dtype) {
-    case INGOT_FLOAT32:
-      return find_row(t, row, 4, 4 + columns, (int32_t)float_to_bits(threshold), 4);
-    case INGOT_FLOAT16: return find_row(t, row, 4, 4 + columns, half_from_float(threshold), 2);
-    case INGOT_BFLOAT16: return find_row(t, row, 4, 4 + columns, bfloat_from_float(threshold), 2);
-    default: return row;
-  }
-}
-
 // Rows of a centre and size, perhaps objectness, and a score for each class.
 static ingot_status decode_scored_rows(const decoder *d, vision_head head) {
   if (sift_is_current(d->context)) return decode_sifted_rows(d, head);
   bool has_objectness = head == HEAD_YOLOV5 || head == HEAD_YOLOX, any_number = false;
   int first = has_objectness ? 5 : 4, classes = (int)vision_number(d->vision, KEY_CLASS_COUNT);
   table t = {0};
-  PASS(read_rows(d, first + classes, &t));
+  PASS(table_read_rows(d, first + classes, &t));
   if (t.rows > INT_MAX) return vision_unexpected_shape();
   for (int64_t row = 0;
-       (row = next_likely_row(&t, row, has_objectness ? 1 : classes, d->threshold)) < t.rows;
+       (row = table_next_likely_row(&t, row, has_objectness ? 1 : classes, d->threshold)) < t.rows;
        row++) {
     scored_row r = {(int)row, 0, -INFINITY, has_objectness ? table_at(&t, row, 4) : 1};
     if (!(r.objectness >= d->threshold)) continue;
@@ -257,8 +167,8 @@ static ingot_status decode_scored_rows(const decoder *d, vision_head head) {
 static ingot_status decode_detectnet(const decoder *d) {
   const ingot_vision *v = d->vision;
   table coverage = {0}, sides = {0};
-  PASS(read_column(d, v->outputs.scores, &coverage));
-  PASS(read_column(d, v->outputs.main, &sides));
+  PASS(table_read_column(d, v->outputs.scores, &coverage));
+  PASS(table_read_column(d, v->outputs.main, &sides));
   const ingot_tensor *grid = ingot_context_output(d->context, (size_t)v->outputs.scores);
   int classes = (int)vision_number(v, KEY_CLASS_COUNT);
   if (ingot_tensor_rank(grid) != 4 || ingot_tensor_shape(grid)[1] < classes || !coverage.rows ||
@@ -304,28 +214,22 @@ static bool boxes_are_normalised(const table *boxes) {
   return true;
 }
 
-static table column_of(table t, int64_t column) {
-  if (t.rows)
-    t.data = (const char *)t.data + (size_t)(column * t.column_step) * ingot_dtype_size(t.dtype);
-  return t;
-}
-
 // Boxes that come with their score and class, in one output or in several.
 static ingot_status decode_classified_rows(const decoder *d, vision_head head) {
   const head_outputs *outputs = &d->vision->outputs;
   bool split = outputs->scores >= 0;
   table boxes = {0}, scores = {0}, classes = {0}, count = {0};
-  PASS(read_rows(d, split ? 4 : 6, &boxes));
+  PASS(table_read_rows(d, split ? 4 : 6, &boxes));
   if (split) {
-    PASS(read_column(d, outputs->scores, &scores));
-    PASS(read_column(d, outputs->classes, &classes));
+    PASS(table_read_column(d, outputs->scores, &scores));
+    PASS(table_read_column(d, outputs->classes, &classes));
     if (scores.rows != boxes.rows || classes.rows != boxes.rows) return vision_unexpected_shape();
   } else {
-    scores = column_of(boxes, 4);
-    classes = column_of(boxes, 5);
+    scores = table_column(boxes, 4);
+    classes = table_column(boxes, 5);
   }
   if (outputs->count >= 0) {
-    PASS(read_column(d, outputs->count, &count));
+    PASS(table_read_column(d, outputs->count, &count));
     if (count.rows != 1) return vision_unexpected_shape();
     boxes.rows = (int64_t)fmin(fmax(table_at(&count, 0, 0), 0), (double)boxes.rows);
   }
