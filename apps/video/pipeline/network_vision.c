@@ -47,9 +47,9 @@ static outcome settle_vision(network *n, const video_settings *settings, option_
   if (same(stage->kind, "features") || (classifies_as_nvinfer && !nvinfer->decoder)) {
     option_put(options, "head", "none");
   } else if (classifies_as_nvinfer) {
-    offer(options, "threshold", lasting("%.17g", fmin(nvinfer->classifier_threshold, 1)));
+    offer(options, "threshold", lasting("%.15g", fmin(nvinfer->classifier_threshold, 1)));
   } else if (nvinfer->used) {
-    offer(options, "threshold", lasting("%.17g", lowest_threshold(nvinfer)));
+    offer(options, "threshold", lasting("%.15g", lowest_threshold(nvinfer)));
     offer(options, "iou", "1");
     offer(options, "top", "1000000");
   } else if (same(stage->kind, "classifier") && !network_chosen_option(n, "head")) {

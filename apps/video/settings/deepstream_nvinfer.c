@@ -79,7 +79,7 @@ static outcome set_picture_keys(stage_settings *stage, const input_keys *in) {
   if (in->dims.count && in->dims.count != 3) return FAIL("infer-dims takes C;H;W");
   const option keys[] = {
       {"scale", "1"},
-      {"std", lasting("%.17g", 1 / in->factor)},
+      {"std", lasting("%.15g", 1 / in->factor)},
       {"mean", !in->offsets.count ? "0"
                : channels == 1    ? lasting("%.9g", offset[0])
                                   : lasting("%.9g,%.9g,%.9g", offset[0], offset[1], offset[2])},
