@@ -23,10 +23,6 @@ NOT_RUN = {
     r"^\.venv-test/bin/pytest ": ("runs tests", "video/test_tracker.py"),
     r"simulated_devices": ("a benchmark", None),
     r"^find_package": ("part of a CMakeLists.txt", "test_install.py"),
-    r"^(once  |per shape |per run |a reader for|workers for|track ->|the main thread)": (
-        "a diagram",
-        None,
-    ),
 }
 
 # Blocks that show a format or a message, and hold nothing to run.

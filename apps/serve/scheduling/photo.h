@@ -8,14 +8,14 @@
 #define PHOTO_INPUT "PHOTO"    // BYTES, with one element.
 #define PIXELS_INPUT "PIXELS"  // UINT8 [height, width, 3]: red, green and blue.
 
-typedef enum {
+enum {
   PHOTO_BOXES,    // FP32 [N, 4]: left, top, right and bottom, in the upright photo's pixels.
   PHOTO_SCORES,   // FP32 [N], best first.
   PHOTO_CLASSES,  // INT32 [N]
   PHOTO_LABELS,   // BYTES [N], empty for a class that has none.
   PHOTO_SIZE,     // INT32 [2]: width and height.
   PHOTO_OUTPUTS
-} photo_output;
+};
 
 // Makes a copy of the file the request's only input. Submit it as any other: the photo is decoded
 // on the model's own threads.
