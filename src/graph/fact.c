@@ -1,5 +1,6 @@
 #include "graph/fact.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 tensor_type type_of_tensor(const tensor *t) {
@@ -84,6 +85,7 @@ ingot_status type_check_size(const tensor_type *type) {
 }
 
 dim fact_element(const fact *f, int64_t index) {
+  assert(!type_is_known(&f->type) || index < dim_value(type_span(&f->type, 0, f->type.rank)));
   if (!f->data) return f->elements[index];
   return dim_of(tensor_get_int(&(tensor){.dtype = f->type.dtype, .data = (void *)f->data}, index));
 }

@@ -141,6 +141,13 @@ def test_a_padded_prompt_in_a_shared_cache():
     assert_close(got, wanted)
 
 
+def test_a_scalar_bias_shifts_every_score_alike():
+    biased = grouped(3, 4, [7], None, None, None, np.array(0.5, np.float32))
+    plain = grouped(3, 4, [7])
+    plain.operands = biased.operands[:7]
+    assert_close(biased.run(), plain.peer())
+
+
 def test_a_query_that_sees_no_key_gives_zeroes():
     mask = np.arange(5)[:, None] > np.arange(5)
     for optimize in (0, 1):

@@ -29,7 +29,7 @@ static ingot_status heads_of_inputs(const node *n, patch *p, value *heads[3]) {
 static value *mask_bias(patch *p, value *mask, const attention *a, int opset) {
   value *bias = dtype_of(mask) == INGOT_BOOL ? emit_bias_where(p, mask, a->q, -INFINITY)
                                              : emit_cast(p, mask, dtype_of(a->q));
-  return opset >= 24 && rank_of(bias) ? emit_bias_padded(p, bias, emit_length(p, a->k, 2)) : bias;
+  return opset >= 24 ? emit_bias_padded(p, bias, emit_length(p, a->k, 2)) : bias;
 }
 
 static ingot_status add_biases(const node *n, int opset, patch *p, attention *a) {

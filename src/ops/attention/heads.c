@@ -29,6 +29,7 @@ value *emit_bias_where(patch *p, value *allowed, const value *like, double other
 }
 
 value *emit_bias_padded(patch *p, value *bias, value *keys) {
+  if (!bias || rank_of(bias) == 0) return bias;
   value *missing =
       EMIT(p, max, EMIT(p, sub, keys, emit_lengths(p, bias, -1, MAX_RANK)), INTS(p, 0));
   if (!missing || (fact_has_contents(&missing->fact) && dim_is(fact_element(&missing->fact, 0), 0)))

@@ -19,7 +19,7 @@ value *emit_places(patch *p, value *count);
 value *emit_bias_sum(patch *p, value *a, value *b);
 // 0 where `allowed` holds, and `otherwise` elsewhere.
 value *emit_bias_where(patch *p, value *allowed, const value *like, double otherwise);
-// Lengthens the last axis to `keys`, hiding the added ones.
+// Lengthens the last axis to `keys`, hiding the added ones. A scalar serves any number.
 value *emit_bias_padded(patch *p, value *bias, value *keys);
 // Whether each key of the heads `k` comes before its sample's element of `counts`, a list.
 value *emit_keys_before(patch *p, value *k, value *counts);
