@@ -9,9 +9,13 @@ PYTHON_PACKAGES = python3 python3-venv ca-certificates
 VIDEO_TEST_PACKAGES = ffmpeg opencv-doc mosquitto mosquitto-clients python3-gi \
   gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-good
 OPENCL_PACKAGES = pocl-opencl-icd ocl-icd-opencl-dev oclgrind
+TEST_PACKAGES = libcmocka-dev python3-dev git openssl libb64-0d chromium prometheus zsh fish mandoc \
+  groff-base $(OPENCL_PACKAGES) $(VIDEO_TEST_PACKAGES)
 # The package is left in BUILD/python. Every environment can import it, whichever one built it.
 WITH_PYTHON = -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-test/bin/python
-PARALLEL_PYTEST = .venv-test/bin/pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadgroup
+# Many tests wait for a server or a camera, so there is a process more than there are cores.
+PARALLEL_PYTEST = .venv-test/bin/pytest --numprocesses $$(($(JOBS) + 1)) --maxprocesses 5 \
+  --dist loadgroup --no-loadscope-reorder
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all help deps install demo test test-build test-models test-torch test-arm64 sanitize lint \
@@ -68,9 +72,10 @@ demo: deps all .venv-demo/ready ## name what is in a photo with a trained ResNet
 	@.venv-demo/bin/python examples/demo/prepare.py build/demo
 	build/ingot run build/demo/resnet-50.onnx examples/demo/photo.jpg --labels build/demo/labels.txt
 
-test-build: deps .venv-test/ready .venv-perf/ready
-	@scripts/install-packages.sh libcmocka-dev python3-dev git openssl libb64-0d $(OPENCL_PACKAGES) \
-	  chromium prometheus zsh fish mandoc groff-base $(VIDEO_TEST_PACKAGES)
+# pip and apt each keep one core busy, so they work side by side.
+test-build: python-deps
+	@$(MAKE) .venv-perf/ready .venv-test/ready & pip=$$!; \
+	  scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES); apt=$$?; wait $$pip && exit $$apt
 	@$(MAKE) all CMAKE_ARGS="-DINGOT_BUILD_TESTS=ON $(WITH_PYTHON) $(CMAKE_ARGS)"
 
 test: test-build ## run the tests

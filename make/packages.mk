@@ -60,7 +60,7 @@ tarball-aarch64: cross-deps source-offer build-packages/aarch64/ffmpeg-built
 	  --prefix "$(CURDIR)/.venv-actionlint" --override-channels --channel conda-forge actionlint; fi
 	@touch $@
 
-test-deploy: test-build .venv-validators/ready ## validate deploy/, the workflow, the licence audit and a .deb
+test-deploy: test-build .venv-validators/ready ## install with pip, and validate deploy/, the workflow, the licence audit and a .deb
 	@scripts/install-packages.sh dpkg-dev lintian shellcheck systemd
 	$(VALIDATE) tests/packages/test_deploy_*.py
 

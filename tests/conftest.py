@@ -17,11 +17,13 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Shares the tests among processes. A file's stay together, with its servers and models; so do
-    the devices', since the last of them compiles the kernels that the others have used."""
+    the devices', since the last of them compiles the kernels that the others have used. Those that
+    run on a stand-in or a simulator have processes of their own, and give it none."""
     if not config.pluginmanager.hasplugin("xdist"):
         return
     for item in items:
-        group = "device" if item.path.parent.name == "device" else item.path.stem
+        is_apart = item.path.stem.endswith(("stand_in", "stand_ins", "oclgrind"))
+        group = "device" if item.path.parent.name == "device" and not is_apart else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -6,7 +6,7 @@ import re
 # test_manual_names.py still holds its flags, targets and paths against the real ones.
 NOT_RUN = {
     r"^make ": ("a make target", None),
-    r"^pip install ": ("installs packages", "sdk/test_sdk_packaging.py"),
+    r"^pip install ": ("installs packages", "packages/test_deploy_with_pip.py"),
     r"^python examples/demo/prepare": ("downloads weights; `make demo` runs it", None),
     r"^(docker|kubectl) ": ("needs Docker or a cluster", "packages/test_deploy_files.py"),
     r"^(sudo|journalctl) ": ("needs root and systemd", "packages/test_deploy_files.py"),

@@ -1,4 +1,4 @@
-"""examples/custom_operator. test_sdk_packaging.py also runs it against an installed wheel."""
+"""examples/custom_operator. test_deploy_with_pip.py also runs it against an installed wheel."""
 
 import subprocess
 import sys

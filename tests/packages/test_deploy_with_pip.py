@@ -3,19 +3,17 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
+from functools import partial
 
 import numpy as np
 import onnxruntime
 import pytest
 
 from cli_support import classifier_model, noise_photo
-from sdk_support import ROOT
-
-pytestmark = pytest.mark.installs
+from package_support import ROOT, output_of
 
 CLEAN = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
 # What is tested is the packaging, and compiling without optimisation takes a fraction of the time.
@@ -23,12 +21,7 @@ CLEAN["SKBUILD_CMAKE_BUILD_TYPE"] = "None"
 CLEAN.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
 
 
-def run(*command, status=0, environment=CLEAN, **options):
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=environment, **options
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
+run = partial(output_of, env=CLEAN)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +41,7 @@ def checkout(tmp_path_factory):
 
 def build(source, kind, folder, **variables):
     command = sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "-o", folder / kind
-    run(*command, cwd=source, environment=CLEAN | variables)
+    run(*command, cwd=source, env=CLEAN | variables)
     return next((folder / kind).iterdir())
 
 
@@ -76,7 +69,7 @@ def install(folder, requirement, **variables):
     run(sys.executable, "-m", "venv", "--without-pip", folder / "env")
     programs = folder / "env" / "bin"
     pip = sys.executable, "-m", "pip", "--python", programs / "python"
-    log = run(*pip, "install", "-v", "--no-compile", requirement, environment=CLEAN | variables)
+    log = run(*pip, "install", "-v", "--no-compile", requirement, env=CLEAN | variables)
     installed = re.findall(r"^(\S+)==", run(*pip, "list", "--format=freeze"), re.MULTILINE)
     assert sorted(name.replace("_", "-") for name in installed) == ["ingot-runtime", "numpy"]
     return programs, log
