@@ -225,6 +225,25 @@ def test_a_damaged_packet(finder, clip, tmp_path):
     assert beside_a_good_one(finder, clip, tmp_path / "hit.ts", "damaged", 0)
 
 
+@pytest.mark.parametrize(
+    ("codec", "suffix"), [("mpeg2video", "ts"), ("mpeg4", "avi"), ("mjpeg", "avi"), ("ffv1", "mkv")]
+)
+def test_no_damage_takes_other_streams_down(finder, clip, tmp_path, codec, suffix):
+    """Decoders complain in many ways. MPEG-2's may do so from a context that has no class."""
+    whole = tmp_path / f"whole.{suffix}"
+    ffmpeg("-f", "lavfi", "-i", "testsrc=s=176x144:d=0.6", "-c:v", codec, whole)
+    random = np.random.default_rng(0)
+    paths = [whole.with_stem(f"hit{i}") for i in range(40)]
+    for path in paths:
+        data = np.fromfile(whole, np.uint8)
+        places = random.integers(len(data) // 5, len(data), len(data) // 200)
+        data[places] = random.integers(0, 256, len(places))
+        data.tofile(path)
+    paths[0].write_text("no video")  # Others may fail too, so the status is 1 in any case.
+    done = run(finder, *paths, clip, "--jsonl", "-", status=1)
+    assert len(records(done.stdout, "clip")) == 50
+
+
 def test_a_bad_frame_near_the_end_takes_no_other_with_it(finder, tmp_path):
     """Threads hold the last frames back, so the decoder reports it while it is drained."""
     frames = [picture((RED, 40 * i, 0, 300), size=(1920, 1080)) for i in range(6)]

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import json
+import os
 import select
 import shutil
 import socket
@@ -157,4 +158,15 @@ def test_each_source_has_its_own_settings(finder, web_port, ours, tmp_path):
 def test_a_file_without_certificates_is_refused_at_once(finder, ours, tmp_path):
     check = functools.partial(run, finder, "a.mp4", "--check", "--tls-ca")
     assert "No such file" in check(tmp_path / "absent.pem", status=1).stderr
-    assert "no certificate in PEM form" in check(ours[1], status=2).stderr
+    text = Path(ours[0]).read_text()
+    faults = {
+        "no certificate in PEM form": ssl.PEM_cert_to_DER_cert(text),
+        "private key": Path(ours[1]).read_bytes(),
+        "cut short": text[:200].encode(),
+        "UTF-16": text.encode("utf-16"),
+    }
+    for cause, contents in faults.items():
+        (tmp_path / "ca.pem").write_bytes(contents)
+        assert cause in check(tmp_path / "ca.pem", status=2).stderr
+    os.mkfifo(tmp_path / "fifo")
+    assert "is a pipe" in check(tmp_path / "fifo", status=2).stderr

@@ -3,9 +3,8 @@
 #include "files.h"
 #include "ingot_tracker.h"
 #include "ingot_vision.h"
+#include "settings/authorities.h"
 #include "settings/values.h"
-
-enum { MOST_AUTHORITY_BYTES = 16 << 20 };
 
 #define VIDEO(field) offsetof(video_settings, field)
 static const key_spec video_keys[] = {
@@ -93,19 +92,6 @@ static outcome unknown_key(const char *key, const char *owner, const key_spec *t
   return FAIL_USAGE("%s has no key '%s'; it has %s%s", owner, address_without_secrets(key),
                     key_names(table),
                     table == stage_keys ? ", precision and the photo options" : "");
-}
-
-// FFmpeg would only find that it trusts nobody.
-static outcome check_authorities(const char *path) {
-  file_bytes file;
-  PASS(read_file(path, MOST_AUTHORITY_BYTES, &file));
-  bool is_pem = strstr((const char *)file.data, "-----BEGIN CERTIFICATE-----");
-  free(file.data);
-  return is_pem ? DONE
-                : FAIL_USAGE(
-                      "tls-ca: '%s' has no certificate in PEM form; convert it with 'openssl x509 "
-                      "-in FILE -out FILE.pem'",
-                      path);
 }
 
 static outcome put_source_option(option_list *options, const char *key, const char *value,

@@ -71,7 +71,8 @@ static void notice_refusal(const char *format, va_list args) {
 }
 
 void certificates_hear(void *about, int level, const char *format, va_list args) {
-  if (!attempt.source || !same((*(const AVClass **)about)->class_name, "URLContext")) return;
+  const AVClass *kind = *(const AVClass **)about;  // Some decoders' contexts have none.
+  if (!attempt.source || !kind || !same(kind->class_name, "URLContext")) return;
   if (level == AV_LOG_DEBUG) give_options(about);
   if (level <= AV_LOG_ERROR) notice_refusal(format, args);
 }
