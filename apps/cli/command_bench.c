@@ -166,7 +166,8 @@ static const flag_group bench_flags = {
         {"runs", "N", "time exactly this many runs instead"},
         {"warmup", "N", "untimed runs after the first (default: for an eighth of the duration)"},
         {"input", "NAME=FILE.npy",
-         "real values for an input; the others get seeded random floats, or ones if they are "
+         "real values for an input, or FILE.npz for several; the others get seeded random floats, "
+         "or ones if they are "
          "integers",
          'i'},
         {0},

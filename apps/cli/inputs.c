@@ -34,7 +34,6 @@ static outcome claim_input(input_set *inputs, size_t index, const char *path) {
 typedef struct {
   input_set *inputs;
   const char *path;
-  size_t unnamed;
   outcome result;
 } archive_reader;
 
@@ -42,10 +41,15 @@ static outcome place_member(archive_reader *r, const char *name, const array *a)
   input_set *inputs = r->inputs;
   size_t index = 0;
   while (index < inputs->count && strcmp(name, input_name(inputs, index)) != 0) index++;
-  if (index == inputs->count && npz_means_unnamed(name)) index = r->unnamed++;
+  if (index == inputs->count) index = npz_unnamed_place(name);
   if (index >= inputs->count)
     return FAIL("'%s' has an array '%s' that is for no input; the model's inputs are %s", r->path,
                 printable(name).text, input_names(inputs).text);
+  if (inputs->paths[index] == r->path)
+    return FAIL(
+        "'%s' has two arrays for input '%s', by its name and by its place; name every array, "
+        "as in numpy.savez(FILE, NAME=x)",
+        r->path, input_name(inputs, index));
   PASS(claim_input(inputs, index, r->path));
   return array_copy(a, &inputs->arrays[index]);
 }
@@ -79,6 +83,9 @@ static outcome read_input(input_set *inputs, const char *word) {
     return FAIL("the model has no input '%.*s'; its inputs are %s", (int)strcspn(word, "="), word,
                 input_names(inputs).text);
   if (!path && has_suffix(word, ".npz")) return read_archive(inputs, word);
+  if (path && has_suffix(path, ".npz"))
+    return FAIL_USAGE("the arrays of '%s' have names of their own, so give it without '%s='", path,
+                      input_name(inputs, index));
   if (!path && inputs->count != 1)
     return FAIL("say which input '%s' is, as --input NAME=FILE.npy; the model's inputs are %s",
                 word, input_names(inputs).text);

@@ -126,6 +126,10 @@ static outcome visit_member(const char *path, file_bytes file, const member *m, 
 
 outcome npz_parse(const char *path, file_bytes file, npz_visitor *visit, void *user) {
   uint64_t at = 0, count = 0;
+  if (bytes_match(file, 0, NPY_MAGIC))
+    return FAIL("'%s' is an .npy file, not an .npz file; rename it", path);
+  if (has_record(file, 0, "PK\5\6", END_BYTES))
+    return FAIL("'%s' has no arrays; save some in it with numpy.savez()", path);
   if (!find_directory(file, &at, &count)) return damaged(path);
   // Members that shared their bytes would unpack to many times what the file can hold.
   for (uint64_t unclaimed = file.size; count; count--) {

@@ -18,7 +18,12 @@ def model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("unnamed", "named"), [((), {"w": WORDS, "b": B, "a": A}), ((A, B), {"w": WORDS})]
+    ("unnamed", "named"),
+    [
+        ((), {"w": WORDS, "b": B, "a": A}),
+        ((A, B), {"w": WORDS}),
+        ((), {"arr_1": B, "w": WORDS, "arr_0": A}),
+    ],
 )
 def test_arrays_go_by_name_or_in_order(cli, model, tmp_path, unnamed, named):
     np.savez_compressed(tmp_path / "x.npz", *unnamed, **named)
@@ -41,3 +46,23 @@ def test_an_array_for_no_input_or_for_one_that_is_given(cli, model, tmp_path):
     np.save(tmp_path / "a.npy", A)
     said = cli("run", model, "a=a.npy", "x.npz", status=2, cwd=tmp_path).stderr
     assert "input 'a' is given twice" in said
+
+
+def test_what_is_wrong_with_an_archive_is_named(cli, model, tmp_path):
+    def refusal(word, status=1):
+        return cli("run", model, "-i", word, status=status, cwd=tmp_path).stderr
+
+    np.savez(tmp_path / "x.npz", B, a=A)
+    assert "two arrays for input 'a'" in refusal("x.npz")
+    assert "without 'a='" in refusal("a=x.npz", status=2)
+    np.savez(tmp_path / "x.npz")
+    assert "has no arrays" in refusal("x.npz")
+    with (tmp_path / "x.npz").open("wb") as file:
+        np.save(file, A)
+    assert "is an .npy file" in refusal("x.npz")
+
+
+def test_a_sample_never_has_its_arrays_swapped(cli, model, tmp_path):
+    np.savez(tmp_path / "x.npz", arr_1=B, arr_0=A, arr_2=WORDS)
+    said = cli("compare", model, model, "--samples", tmp_path / "x.npz", status=1).stderr
+    assert "in that order" in said

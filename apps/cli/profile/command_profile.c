@@ -89,19 +89,21 @@ static outcome profile(const arguments *args) {
 }
 
 static const flag_group profile_flags = {
-    "Options", (const flag[]){
-                   {"top", "N", "list the N slowest rows (default: 20)"},
-                   {"all", NULL, "list every row, in running order"},
-                   {"csv", NULL, "print the rows as CSV"},
-                   {"trace", "FILE", "write a timeline of five runs, which Perfetto opens"},
-                   {"batch", "N", "the batch size (default: the model's own shape)"},
-                   {"duration", "SECONDS", "how long to run for (default: 2)"},
-                   {"runs", "N", "profile exactly this many runs instead, up to 10,000"},
-                   {"warmup", "N", "untimed runs first (default: for an eighth of the duration)"},
-                   {"input", "NAME=FILE.npy",
-                    "real values for an input; the others are made up, as by bench", 'i'},
-                   {0},
-               }};
+    "Options",
+    (const flag[]){
+        {"top", "N", "list the N slowest rows (default: 20)"},
+        {"all", NULL, "list every row, in running order"},
+        {"csv", NULL, "print the rows as CSV"},
+        {"trace", "FILE", "write a timeline of five runs, which Perfetto opens"},
+        {"batch", "N", "the batch size (default: the model's own shape)"},
+        {"duration", "SECONDS", "how long to run for (default: 2)"},
+        {"runs", "N", "profile exactly this many runs instead, up to 10,000"},
+        {"warmup", "N", "untimed runs first (default: for an eighth of the duration)"},
+        {"input", "NAME=FILE.npy",
+         "real values for an input, or FILE.npz for several; the others are made up, as by bench",
+         'i'},
+        {0},
+    }};
 
 const command profile_command = {
     .name = "profile",
