@@ -43,7 +43,7 @@ ingot_status cuda_choose_target(int compute_capability, cuda_target *target) {
                 "install " CUDA_12_WHEELS "`, and set INGOT_NVRTC_LIBRARY to its libnvrtc.so.12",
                 library->version, library->path, compute_capability / 10, compute_capability % 10);
   // Hopper's own matrix instructions need the "a".
-  target->compiler_version = library->version;
+  target->compiler = library;
   snprintf(target->name, sizeof target->name, "%s_%d%s",
            best == compute_capability ? "sm" : "compute", best,
            best == 90 && compute_capability == 90 ? "a" : "");
@@ -68,14 +68,16 @@ static ingot_status fetch(nvrtc_program program, unsigned (*get_size)(nvrtc_prog
 static ingot_status rejection(const cuda_target *target, nvrtc_program program, unsigned error) {
   buffer log = {0};
   ingot_status_free(fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog, &log));
-  const char *advice = error == NVRTC_LACKS_BUILTINS
-                           ? "it needs libnvrtc-builtins of its own version, so run `pip install "
-                             "--force-reinstall " CUDA_13_WHEELS "`"
-                           : "INGOT_DUMP_KERNELS=FOLDER keeps its source for a bug report";
+  char advice[256] = "INGOT_DUMP_KERNELS=FOLDER keeps its source for a bug report";
+  if (error == NVRTC_LACKS_BUILTINS)
+    snprintf(
+        advice, sizeof advice,
+        "it needs libnvrtc-builtins of its own version, so run `pip install --force-reinstall %s`",
+        wheels_like(target->compiler));
   ingot_status status =
       fail(INGOT_UNSUPPORTED,
            "NVRTC %s rejected a kernel for %s with error %u; %s. " COMPILER_LOG_HEADING "%.*s",
-           target->compiler_version, target->name, error, advice, LONGEST_LOG, buffer_text(&log));
+           target->compiler->version, target->name, error, advice, LONGEST_LOG, buffer_text(&log));
   buffer_free(&log);
   return status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/gpu/cuda/api.h"
+#include "backends/gpu/cuda/libraries.h"
 #include "base/buffer.h"
 
 typedef struct _nvrtcProgram *nvrtc_program;  // NOLINT: the tag is NVIDIA's.
@@ -26,7 +27,7 @@ typedef struct {
 } nvrtc_functions;
 
 typedef struct {
-  const char *compiler_version;
+  const opened_library *compiler;
   char name[24];  // Such as "sm_86" for machine code, or "compute_90" for the driver to finish.
 } cuda_target;
 

@@ -114,9 +114,9 @@ static ingot_status describe(driver_device *d, int version, device_facts *f) {
   ingot_status_free(cuda_choose_target(d->compute_capability, &d->target));
   int length =
       snprintf(f->version, sizeof f->version, "CUDA %d.%d", version / 1000, version % 1000 / 10);
-  if (d->target.compiler_version)
+  if (d->target.compiler)
     snprintf(f->version + length, sizeof f->version - (size_t)length, ", NVRTC %s, %s",
-             d->target.compiler_version, d->target.name);
+             d->target.compiler->version, d->target.name);
   return INGOT_OK;
 }
 
@@ -136,7 +136,7 @@ static ingot_status list_devices(device_facts *facts, int capacity, int *count) 
 
 static ingot_status open_device(int index, driver_device **opened) {
   driver_device *d = *opened = &devices[index];
-  if (!d->target.compiler_version) PASS(cuda_choose_target(d->compute_capability, &d->target));
+  if (!d->target.compiler) PASS(cuda_choose_target(d->compute_capability, &d->target));
   return cuda_status(cu.DevicePrimaryCtxRetain(&d->context, d->id), "creating a context");
 }
 
@@ -265,7 +265,7 @@ static ingot_status load(driver_device *d, const void *binary, size_t bytes,
   cu_function function = NULL;
   PASS(enter_device(d));
   TRY(cuda_status(leave(load_function(binary, &function)), "loading a kernel"),
-      "NVRTC %s's code for %s", d->target.compiler_version, d->target.name);
+      "NVRTC %s's code for %s", d->target.compiler->version, d->target.name);
   NEED_MEMORY(*loaded = malloc(sizeof **loaded));
   **loaded = (driver_kernel){function, PTHREAD_MUTEX_INITIALIZER};
   return INGOT_OK;

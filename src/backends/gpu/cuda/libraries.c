@@ -293,13 +293,14 @@ ingot_status nvidia_load(nvidia_library which, const library_function *functions
                          void *table) {
   const opened_library *l;
   PASS(nvidia_open(which, &l));
+  bool is_wheel = kinds[which].wheel;
   for (const library_function *f = functions; f < functions + count; f++) {
     any_function *function = function_of(l->handle, f->name);
     if (!function && !f->is_optional)
-      return fail(INGOT_UNSUPPORTED, "%s, which is version %s, lacks %s; %s", l->path, l->version,
-                  f->name,
-                  kinds[which].wheel ? "run `pip install --upgrade " CUDA_13_WHEELS "`"
-                                     : "update NVIDIA's driver");
+      return fail(INGOT_UNSUPPORTED, "%s, which is version %s, lacks %s; %s%s%s", l->path,
+                  l->version, f->name,
+                  is_wheel ? "run `pip install --upgrade " : "update NVIDIA's driver",
+                  is_wheel ? wheels_like(l) : "", is_wheel ? "`" : "");
     memcpy((char *)table + f->offset, (const void *)&function, sizeof function);
   }
   return INGOT_OK;

@@ -25,6 +25,10 @@ typedef struct {
   int cuda_version;  // That it was built for, or that the driver supports, such as 12040.
 } opened_library;
 
+static inline const char *wheels_like(const opened_library *l) {
+  return l->cuda_version < 13000 ? CUDA_12_WHEELS : CUDA_13_WHEELS;
+}
+
 // Any thread may ask, and the search is made once. A copy that the driver is too old for is passed
 // over. A failure gives the versions found and the command that mends it.
 ingot_status nvidia_open(nvidia_library which, const opened_library **opened);
