@@ -242,5 +242,7 @@ def test_the_python_package_runs_a_model_and_a_video_with_a_plug_in(installed, s
 def test_the_video_tests_pass_on_the_bundled_ffmpeg(tmp_path, monkeypatch):
     programs = install_tarball(tmp_path, platform.machine())
     monkeypatch.setenv("INGOT_VIDEO_PROGRAM", f"{tmp_path}{programs}/ingot-video")
-    files = [f"tests/video/test_video_{name}.py" for name in ("sources", "live")]
-    subprocess.run([sys.executable, "-m", "pytest", "-q", *files], cwd=ROOT, check=True)
+    files = [f"tests/video/test_video_{name}.py" for name in ("sources", "live", "tls")]
+    # These two need PNG and Theora, which it does not decode.
+    others = "not a_bad_frame_near_the_end and not an_empty_packet"
+    subprocess.run([sys.executable, "-m", "pytest", "-qk", others, *files], cwd=ROOT, check=True)
