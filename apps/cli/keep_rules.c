@@ -35,13 +35,13 @@ static outcome read_rules(const char *path, json_object **rules) {
   char *text = NULL;
   PASS(read_text(path, &text));
   json_tokener *tokener = json_tokener_new();
-  // A length of -1 reads to the end of the text.
+  // A length of -1 reads to the end of the text, and a comment there takes its NUL too.
   *rules = tokener ? json_tokener_parse_ex(tokener, text, -1) : NULL;
   const char *fault = !tokener ? "out of memory"
                       : json_tokener_get_error(tokener) != json_tokener_success
                           ? json_tokener_error_desc(json_tokener_get_error(tokener))
-                      : text[json_tokener_get_parse_end(tokener)] ? "more follows its end"
-                                                                  : NULL;
+                      : json_tokener_get_parse_end(tokener) < strlen(text) ? "more follows its end"
+                                                                           : NULL;
   if (tokener) json_tokener_free(tokener);
   free(text);
   if (!fault) return DONE;
