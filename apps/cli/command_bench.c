@@ -167,8 +167,7 @@ static const flag_group bench_flags = {
         {"warmup", "N", "untimed runs after the first (default: for an eighth of the duration)"},
         {"input", "NAME=FILE.npy",
          "real values for an input, or FILE.npz for several; the others get seeded random floats, "
-         "or ones if they are "
-         "integers",
+         "or ones if they are integers",
          'i'},
         {0},
     }};

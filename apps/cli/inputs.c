@@ -34,10 +34,10 @@ static outcome claim_input(input_set *inputs, size_t index, const char *path) {
 typedef struct {
   input_set *inputs;
   const char *path;
-  outcome result;
 } archive_reader;
 
-static outcome place_member(archive_reader *r, const char *name, const array *a) {
+static outcome place_member(void *reader, const char *name, const array *a) {
+  const archive_reader *r = reader;
   input_set *inputs = r->inputs;
   size_t index = 0;
   while (index < inputs->count && strcmp(name, input_name(inputs, index)) != 0) index++;
@@ -54,18 +54,12 @@ static outcome place_member(archive_reader *r, const char *name, const array *a)
   return array_copy(a, &inputs->arrays[index]);
 }
 
-static void take_member(void *reader, const char *name, const array *a) {
-  archive_reader *r = reader;
-  if (r->result == DONE) r->result = place_member(r, name, a);
-}
-
 static outcome read_archive(input_set *inputs, const char *path) {
   file_bytes file;
   PASS(read_file(path, PTRDIFF_MAX / 2, &file));
-  archive_reader reader = {inputs, path, .result = DONE};
-  outcome result = npz_parse(path, file, take_member, &reader);
+  outcome result = npz_parse(path, file, place_member, &(archive_reader){inputs, path});
   free(file.data);
-  return result == DONE ? reader.result : result;
+  return result;
 }
 
 // Both names and paths may hold '=', so the model's names decide where `word` is split.

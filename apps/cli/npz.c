@@ -119,9 +119,9 @@ static outcome visit_member(const char *path, file_bytes file, const member *m, 
   phrase_append(&where, "%s:%s", short_path(path, 180).text, printable(name).text);
   array a;
   PASS(npy_parse(where.text, contents, &a));
-  visit(user, name, &a);
+  outcome result = visit(user, name, &a);
   array_free(&a);
-  return DONE;
+  return result;
 }
 
 outcome npz_parse(const char *path, file_bytes file, npz_visitor *visit, void *user) {

@@ -8,8 +8,8 @@
 
 #define NPZ_MAGIC "PK\3\4"
 
-// The array lasts only for the call.
-typedef void npz_visitor(void *user, const char *name, const array *a);
+// The array lasts only for the call. A failure ends the visit.
+typedef outcome npz_visitor(void *user, const char *name, const array *a);
 
 // numpy.savez() calls the arrays that were given no name arr_0, arr_1 and so on. Gives that number,
 // or SIZE_MAX for any other name.

@@ -12,25 +12,20 @@ static void add_array(ingot_sample *sample, const char *name, const array *a) {
 
 typedef struct {
   ingot_sample *sample;
+  const char *path;
   size_t unnamed;
-  bool is_out_of_order;
 } archive_sample;
 
-static void add_member(void *user, const char *name, const array *a) {
+static outcome add_member(void *user, const char *name, const array *a) {
   archive_sample *s = user;
   size_t place = npz_unnamed_place(name);
-  if (place != SIZE_MAX) s->is_out_of_order |= place != s->unnamed++;
+  if (place != SIZE_MAX && place != s->unnamed++)
+    return FAIL(
+        "'%s' does not have arr_0, arr_1 and so on in that order; name its arrays after the "
+        "model's inputs",
+        s->path);
   add_array(s->sample, place == SIZE_MAX ? name : NULL, a);
-}
-
-static outcome fill_from_archive(const char *path, file_bytes file, ingot_sample *sample) {
-  archive_sample s = {sample};
-  PASS(npz_parse(path, file, add_member, &s));
-  if (!s.is_out_of_order) return DONE;
-  return FAIL(
-      "'%s' does not have arr_0, arr_1 and so on in that order; name its arrays after the model's "
-      "inputs",
-      path);
+  return DONE;
 }
 
 static outcome fill_from_picture(const char *path, ingot_sample *sample) {
@@ -66,7 +61,7 @@ static outcome fill_from_file(const char *path, ingot_sample *sample) {
   outcome result = has_suffix(path, ".bin") || has_suffix(path, ".raw")
                        ? fill_from_raw(path, file, sample)
                    : bytes_match(file, 0, NPZ_MAGIC) || has_suffix(path, ".npz")
-                       ? fill_from_archive(path, file, sample)
+                       ? npz_parse(path, file, add_member, &(archive_sample){sample, path})
                        : fill_from_picture(path, sample);
   free(file.data);
   return result;

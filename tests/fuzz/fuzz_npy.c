@@ -7,7 +7,7 @@
 
 void harness_start(void) { hold_complaints(true); }
 
-static void read_array(void *user, const char *name, const array *a) {
+static outcome read_array(void *user, const char *name, const array *a) {
   array measured = *a;
   if (!array_measure(&measured) || measured.bytes != a->bytes)
     broken("an array's shape does not fit its %zu bytes", a->bytes);
@@ -18,6 +18,7 @@ static void read_array(void *user, const char *name, const array *a) {
   }
   touch(name, strlen(name));
   tell("read %s %s", ingot_dtype_name(a->dtype), shape_phrase(a->rank, a->shape).text);
+  return DONE;
 }
 
 void harness_try(const uint8_t *data, size_t size) {
@@ -31,7 +32,7 @@ void harness_try(const uint8_t *data, size_t size) {
   } else {
     array a;
     result = npy_parse("input", file, &a);
-    if (result == DONE) read_array(NULL, "", &a);
+    if (result == DONE) result = read_array(NULL, "", &a);
     array_free(&a);
   }
   if (result != DONE) tell("%s", last_complaint());

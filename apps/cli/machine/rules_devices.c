@@ -9,8 +9,7 @@ const rule device_rules[] = {
      WARNING,
      {{CAPABILITY, UNDER, "7.5"}, {"nvrtc.cuda", AT_LEAST, "13"}},
      "CUDA 13 dropped compute capability {compute_capability}, and NVRTC here is {nvrtc.version}",
-     "run `pip install {cuda.wheels}`, and set INGOT_NVRTC_LIBRARY to its "
-     "libnvrtc.so.12"},
+     "run `pip install {cuda.wheels}`, and set INGOT_NVRTC_LIBRARY to its libnvrtc.so.12"},
     {"card-too-old-for-cudnn",
      WARNING,
      {{CAPABILITY, UNDER, "7.5"}, {"cudnn.version", AT_LEAST, "9.11"}},

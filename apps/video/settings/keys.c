@@ -1,6 +1,5 @@
 // The keys of Ingot's own INI files, which are the flags too.
 #include "base/address.h"
-#include "files.h"
 #include "ingot_tracker.h"
 #include "ingot_vision.h"
 #include "settings/authorities.h"
